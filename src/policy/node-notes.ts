@@ -1,0 +1,43 @@
+import type { NodeContent } from "./graph-view.js";
+
+/**
+ * What Forebear knows of a node beyond the wire protocol's fields. Notes are the `forebear` member of the
+ * node's metadata, so they are hashed with it and any engine stores them. A message cannot forge them,
+ * because every key that comes from a message is prefixed.
+ */
+export interface NodeNotes {
+  /** The tool whose call this node answers, unless the call was denied. */
+  output?: string;
+  /** Who approved that call. */
+  approvedBy?: string;
+  /** The node holds a sub-agent's validated findings, which have no free text. */
+  released?: true;
+}
+
+const PREFIX = '{"forebear":';
+const NO_NOTES: NodeNotes = Object.freeze({});
+const FLAT_OBJECT = /\{(?:"(?:[^"\\]|\\.)*"|[^"{}])*\}/y;
+
+/** Puts `notes` in front of `metadata`, the JSON text of an object. */
+export function withNotes(notes: NodeNotes, metadata = "{}"): string {
+  const { approvedBy, output, released } = notes;
+  const encoded = JSON.stringify({ approvedBy, output, released });
+  if (encoded === "{}") return metadata;
+  return PREFIX + encoded + (metadata === "{}" ? "}" : `,${metadata.slice(1)}`);
+}
+
+/** Reads notes without parsing the rest of the metadata, which other clients may fill with anything. */
+export function readNotes({ metadata }: NodeContent): NodeNotes {
+  if (!metadata?.startsWith(PREFIX)) return NO_NOTES;
+  FLAT_OBJECT.lastIndex = PREFIX.length;
+  try {
+    const { output, approvedBy, released } = JSON.parse(FLAT_OBJECT.exec(metadata)?.[0] ?? "{}");
+    return {
+      ...(typeof output === "string" && { output }),
+      ...(typeof approvedBy === "string" && { approvedBy }),
+      ...(released === true && { released }),
+    };
+  } catch {
+    return NO_NOTES;
+  }
+}

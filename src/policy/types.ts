@@ -1,0 +1,98 @@
+import type { Diagnostic } from "../errors.js";
+import type { GraphNode, GraphView, Role, ToolRef } from "./graph-view.js";
+
+/** A row of `PolicyMetadata` or `ActionMetadata`. */
+export type Fact = readonly [rel: string, a: string, b?: string];
+
+/** The `ActionMetadata` rows by which a session tells the policy who is calling. */
+export const CALL_FACTS = {
+  /** a = name of the calling agent. */
+  agent: "forebear.agent",
+  /** a = id of the current grant, b = its depth in decimal, from 1. */
+  grant: "forebear.grant",
+  /** a = a tool that the current grant allows. */
+  grantTool: "forebear.grant_tool",
+  /** a = a field of the current grant (`subject`, `audience`, ...), b = its value. */
+  grantField: "forebear.grant_field",
+} as const;
+
+export type Action = (
+  | { kind: "tool"; name: string; /** JSON text. */ args: string }
+  | { kind: "http"; url: string; body: string; headers: readonly (readonly [string, string])[] }
+  | { kind: "message"; text: string; agent: string; role: Role; tools: readonly ToolRef[]; entity?: string }
+) & { facts?: readonly Fact[] };
+
+export interface RuleLocation {
+  file?: string;
+  line: number;
+}
+
+/** An ancestor that made a rule fire. */
+export interface Cause {
+  node: string;
+  /** The tool that it answers, if any. */
+  tool?: string;
+  /** Node ids from `node` to an input of the call, both included. */
+  path: string[];
+}
+
+/** Only `message` is shown to the model. */
+export interface Reason {
+  /** From a policy: `denylisted`, `ask`, `not_allowlisted` or `not_authenticated`. */
+  code: string;
+  message: string;
+  rule?: RuleLocation;
+  causes?: Cause[];
+  /** With `not_allowlisted`: the allow rules that concern this tool. */
+  allowRules?: RuleLocation[];
+}
+
+/** A policy's answer for one action. */
+export interface Ruling {
+  verdict: "allow" | "deny" | "ask";
+  reasons: Reason[];
+  suggestions: string[];
+  transforms: string[];
+  /** `AllowPassthrough` holds. */
+  passthrough: boolean;
+}
+
+/** What holds for every check of a session. Pass the same object each time: rows built from it are cached. */
+export interface PolicyContext {
+  readonly principal: string | undefined;
+  readonly roles: readonly string[];
+  readonly tenant: string;
+  readonly entity: string | undefined;
+  readonly facts: readonly Fact[];
+}
+
+export interface PolicyQuery {
+  graph: GraphView;
+  context: PolicyContext;
+  current: readonly GraphNode[];
+  actions: readonly Action[];
+  /** Lowers the policy's own limit on evaluation time. */
+  timeoutMs?: number;
+  /** Called for each rule in `Policy.rules` that holds for this query. Slow: for coverage reports. */
+  onRuleFired?: (rule: RuleLocation) => void;
+}
+
+/** A compiled policy. Immutable, and safe to share between sessions. */
+export interface Policy {
+  /** The text with its includes expanded. It compiles to the same policy without reading a file. */
+  readonly source: string;
+  /** SHA-256 of `source`, in hex. */
+  readonly hash: string;
+  /** Ways in which the policy may be more open than it looks. Computed on first use. */
+  readonly warnings: readonly Diagnostic[];
+  /** The allow, deny, ask and transform rules that the author wrote or included. */
+  readonly rules: readonly (RuleLocation & { kind: "allow" | "deny" | "ask" | "transform" })[];
+  /** Names of the relations and functors beyond SASY's that the policy uses and does not declare. */
+  readonly extensions: readonly string[];
+  /** Names of the custom functors that it calls. */
+  readonly customFunctors: readonly string[];
+  /** Where a line of `source` was written. */
+  locate(sourceLine: number): RuleLocation;
+  /** One ruling per action. Throws `PolicyError` if evaluation fails or exceeds a limit. */
+  evaluate(query: PolicyQuery): Ruling[];
+}

@@ -1,0 +1,17 @@
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { defineConfig } from "vitest/config";
+
+const here = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
+const paths: Record<string, [string]> = JSON.parse(readFileSync(here("tsconfig.json"), "utf8")).compilerOptions
+  .paths;
+
+export default defineConfig({
+  resolve: {
+    alias: Object.entries(paths).map(([name, [source]]) => ({
+      find: new RegExp(`^${name}$`),
+      replacement: here(source),
+    })),
+  },
+  test: { include: ["test/**/*.test.ts"], testTimeout: 60_000, hookTimeout: 60_000 },
+});

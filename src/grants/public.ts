@@ -1,1 +1,2 @@
-export {};
+export type { EvidenceEvent, EvidenceSink } from "./evidence.js";
+export type { ToolDeclaration } from "./registry.js";

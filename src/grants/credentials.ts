@@ -1,0 +1,22 @@
+/** What a token is asked for. All of it comes from the session, the registry and the grant; none from a model. */
+export interface TokenRequest {
+  tool: string;
+  audience: string;
+  scope: string | undefined;
+  subject: string;
+  tenant: string;
+  /** Absent for a call that is under no grant. */
+  grant?: TokenGrant;
+}
+
+export interface TokenGrant {
+  id: string;
+  expiresAt: string;
+  /** The names of the delegating tools, the innermost first. */
+  actors: readonly string[];
+  /** Every constraint on this tool's arguments that can be written down. */
+  resources: readonly { path: string; [limit: string]: unknown }[];
+}
+
+/** The option `credentials` of `configure` and `session`: gets a bearer token for one tool call. */
+export type Credentials = (request: TokenRequest) => Promise<string>;

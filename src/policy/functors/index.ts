@@ -1,0 +1,103 @@
+import type { Functor, Generator, PrimitiveType, Value } from "../../datalog/host.js";
+import { emailAddress, emailDomain, recipients } from "./email.js";
+import { JSON_FUNCTORS, JSON_GENERATORS } from "./json.js";
+import { isStrictJson } from "./json-text.js";
+import { PROSE, type Prose } from "./prose.js";
+import { asciiLower } from "./strings.js";
+import { hoursBetween } from "./time.js";
+import {
+  decodeUnicodeTags,
+  deceptiveUnicodeClass,
+  deceptiveUnicodeSummary,
+  hasUnicodeTags,
+} from "./unicode.js";
+import {
+  hostInDomain,
+  normalizeUrl,
+  registrableDomain,
+  urlHost,
+  urlHostname,
+  urlPath,
+  urlScheme,
+} from "./url.js";
+
+export { JSON_TEXT } from "./json-text.js";
+
+/** A functor with one symbol parameter for each parameter of `call`. */
+function ofSymbols(result: PrimitiveType, call: (...texts: string[]) => Value | boolean): Functor {
+  return { parameters: Array.from({ length: call.length }, () => "symbol"), result, call };
+}
+
+/** Tests whether a text mentions a value, both in the normal form that `normalize` gives. */
+function mentions(kind: "urls" | "hosts" | "emails", normalize: (value: string) => string): Functor {
+  return {
+    parameters: [PROSE, { parse: normalize }],
+    result: "unsigned",
+    call: (text: Prose, value: string) => value !== "" && text[kind].has(value),
+  };
+}
+
+const column = (values: Iterable<string>): string[][] => Array.from(values, (value) => [value]);
+
+/** A relation (text, part) with no row where `read` finds nothing. */
+function partOf(read: (text: string) => string): Generator {
+  return {
+    inputs: ["symbol"],
+    outputs: ["symbol"],
+    rows(text: string) {
+      const part = read(text);
+      return part === "" ? [] : [[part]];
+    },
+  };
+}
+
+/** The functors that SASY has too. */
+export const FUNCTORS: Record<string, Functor> = {
+  ...JSON_FUNCTORS,
+  str_contains: ofSymbols("unsigned", (text, part) => text.includes(part)),
+  str_starts_with: ofSymbols("unsigned", (text, prefix) => text.startsWith(prefix)),
+  str_to_lower: ofSymbols("symbol", asciiLower),
+  str_len: ofSymbols("number", (text) => Buffer.byteLength(text)),
+  url_host: ofSymbols("symbol", urlHost),
+  registrable_domain: ofSymbols("symbol", registrableDomain),
+  hours_between: ofSymbols("number", hoursBetween),
+  has_unicode_tags: ofSymbols("unsigned", hasUnicodeTags),
+  decode_unicode_tags: ofSymbols("symbol", decodeUnicodeTags),
+  has_deceptive_unicode: ofSymbols("unsigned", (text) => deceptiveUnicodeClass(text) > 0),
+  deceptive_unicode_class: ofSymbols("unsigned", deceptiveUnicodeClass),
+  deceptive_unicode_summary: ofSymbols("symbol", deceptiveUnicodeSummary),
+};
+
+/** Forebear's own functors. */
+export const EXTRA_FUNCTORS: Record<string, Functor> = {
+  json_is_strict: ofSymbols("unsigned", isStrictJson),
+  url_hostname: ofSymbols("symbol", urlHostname),
+  url_normalize: ofSymbols("symbol", normalizeUrl),
+  url_scheme: ofSymbols("symbol", urlScheme),
+  url_path: ofSymbols("symbol", urlPath),
+  host_in_domain: ofSymbols("unsigned", hostInDomain),
+  email_address: ofSymbols("symbol", emailAddress),
+  email_domain: ofSymbols("symbol", emailDomain),
+  text_has_token: {
+    parameters: [PROSE, "symbol"],
+    result: "unsigned",
+    call: (text: Prose, value: string) => text.hasToken(value),
+  },
+  text_has_url: mentions("urls", normalizeUrl),
+  text_has_host: mentions("hosts", urlHostname),
+  text_has_email: mentions("emails", emailAddress),
+};
+
+/** Relations that are computed from their leading columns. */
+export const GENERATORS: Record<string, Generator> = {
+  ...JSON_GENERATORS,
+  UrlHost: partOf(urlHostname),
+  EmailDomain: partOf(emailDomain),
+  EmailRecipient: {
+    inputs: ["symbol"],
+    outputs: ["symbol"],
+    rows: (field: string) => column(recipients(field)),
+  },
+  TextUrl: { inputs: [PROSE], outputs: ["symbol"], rows: (text: Prose) => column(text.urls) },
+  TextEmail: { inputs: [PROSE], outputs: ["symbol"], rows: (text: Prose) => column(text.emails) },
+};

@@ -1,0 +1,22 @@
+/** Limits on one evaluation. Exceeding one is a `PolicyError` with the code `limit`. */
+export interface Limits {
+  /** Rows derived. Default 1,000,000. */
+  maxRows?: number;
+  /** Elapsed time, custom functors included. Default 2,000. */
+  timeoutMs?: number;
+}
+
+export const DEFAULT_LIMITS: Required<Limits> = { maxRows: 1_000_000, timeoutMs: 2_000 };
+
+export const MAX_SOURCE_LENGTH = 4 * 1024 * 1024;
+/** Of parentheses, operators, negations and aggregates. */
+export const MAX_NESTING = 200;
+/** Conjunctions that the `;` of one rule may multiply out to. */
+export const MAX_ALTERNATIVES = 4096;
+/** Literals in one conjunction. */
+export const MAX_BODY_LENGTH = 500;
+/** Terms and literals in the whole program, once `;` is multiplied out. */
+export const MAX_PROGRAM_SIZE = 2_000_000;
+/** Characters of all the symbols and records that one evaluation builds. */
+export const MAX_BUILT_TEXT = 128 * 1024 * 1024;
+export const MAX_DIAGNOSTICS = 100;

@@ -1,14 +1,9 @@
-import { createRequire } from "node:module";
 import { isIPv4 } from "node:net";
-import type * as Tldts from "tldts";
+import type { parse } from "tldts";
+import { loadTldts } from "./libraries.js";
 
-let tldts: typeof Tldts | undefined;
-
-/** Loads the public suffix list on first use. A bundler sees the plain `require` and supplies it. */
-function parseHost(host: string): ReturnType<typeof Tldts.parse> {
-  const bundled = typeof require === "function" && require !== globalThis.require;
-  tldts ??= (bundled ? require("tldts") : createRequire(import.meta.url)("tldts")) as typeof Tldts;
-  return tldts.parse(host, { allowPrivateDomains: true, extractHostname: false });
+function parseHost(host: string): ReturnType<typeof parse> {
+  return loadTldts().parse(host, { allowPrivateDomains: true, extractHostname: false });
 }
 
 /** The part of a normalized host that one owner registered. An IPv4 address is its own; a dotless host has none. */

@@ -2,7 +2,7 @@ import type { Functor, Generator, PrimitiveType, Value } from "../../datalog/hos
 import { emailAddress, emailDomain, recipients } from "./email.js";
 import { JSON_FUNCTORS, JSON_GENERATORS } from "./json.js";
 import { isStrictJson } from "./json-text.js";
-import { PROSE, type Prose } from "./prose.js";
+import { comparableEmail, comparableUrl, PROSE, type Prose } from "./prose.js";
 import { asciiLower } from "./strings.js";
 import { hoursBetween } from "./time.js";
 import {
@@ -20,6 +20,7 @@ import {
   urlPath,
   urlScheme,
 } from "./url.js";
+import { yamlToJson } from "./yaml-text.js";
 
 export { JSON_TEXT } from "./json-text.js";
 
@@ -71,6 +72,8 @@ export const FUNCTORS: Record<string, Functor> = {
 /** Forebear's own functors. */
 export const EXTRA_FUNCTORS: Record<string, Functor> = {
   json_is_strict: ofSymbols("unsigned", isStrictJson),
+  // Converting in `parse` lets the evaluator remember the result for each message.
+  yaml_to_json: { parameters: [{ parse: yamlToJson }], result: "symbol", call: (json: string) => json },
   url_hostname: ofSymbols("symbol", urlHostname),
   url_normalize: ofSymbols("symbol", normalizeUrl),
   url_scheme: ofSymbols("symbol", urlScheme),
@@ -83,9 +86,9 @@ export const EXTRA_FUNCTORS: Record<string, Functor> = {
     result: "unsigned",
     call: (text: Prose, value: string) => text.hasToken(value),
   },
-  text_has_url: mentions("urls", normalizeUrl),
+  text_has_url: mentions("urls", comparableUrl),
   text_has_host: mentions("hosts", urlHostname),
-  text_has_email: mentions("emails", emailAddress),
+  text_has_email: mentions("emails", comparableEmail),
 };
 
 /** Relations that are computed from their leading columns. */
@@ -99,5 +102,6 @@ export const GENERATORS: Record<string, Generator> = {
     rows: (field: string) => column(recipients(field)),
   },
   TextUrl: { inputs: [PROSE], outputs: ["symbol"], rows: (text: Prose) => column(text.urls) },
+  TextWord: { inputs: [PROSE], outputs: ["symbol"], rows: (text: Prose) => column(text.words) },
   TextEmail: { inputs: [PROSE], outputs: ["symbol"], rows: (text: Prose) => column(text.emails) },
 };

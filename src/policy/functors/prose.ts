@@ -53,12 +53,15 @@ function looksLikeHost(word: string): boolean {
   );
 }
 
-/** A URL that has no normal form stays as written: it equals no honest URL, so a rule still sees and refuses it. */
+/** A URL or address with no normal form stays as written: a rule still sees it, and it equals only itself. */
+export const comparableUrl = (url: string): string => normalizeUrl(url) || url;
+export const comparableEmail = (address: string): string => emailAddress(address) || address;
+
 function findUrls(text: string): Set<string> {
   const urls = new Set<string>();
   const add = (candidate: string): void => {
     const url = trimUrl(candidate);
-    if (!url.endsWith("//") || normalizeUrl(url) !== "") urls.add(normalizeUrl(url) || url);
+    if (!/^\w+:\/*$/.test(url)) urls.add(comparableUrl(url));
   };
   MENTION.lastIndex = 0;
   for (let match = MENTION.exec(text); match !== null; match = MENTION.exec(text)) {
@@ -84,7 +87,7 @@ function findEmails(text: string): Set<string> {
     const host = trimEnd(domain, ".-_");
     // `lodash@4.17.21` and `me@home` are not addresses.
     if (name === "" || !/\.\p{L}[^.]*$/u.test(host)) continue;
-    addresses.add(emailAddress(`${name}@${host}`) || `${name}@${host}`);
+    addresses.add(comparableEmail(`${name}@${host}`));
   }
   return addresses;
 }
@@ -96,6 +99,7 @@ export class Prose {
   #urls: ReadonlySet<string> | undefined;
   #hosts: ReadonlySet<string> | undefined;
   #emails: ReadonlySet<string> | undefined;
+  #words: ReadonlySet<string> | undefined;
 
   constructor(text: string) {
     this.#text = readable(text);
@@ -115,6 +119,10 @@ export class Prose {
 
   get emails(): ReadonlySet<string> {
     return (this.#emails ??= findEmails(this.#unbroken));
+  }
+
+  get words(): ReadonlySet<string> {
+    return (this.#words ??= new Set(this.#unbroken.toLowerCase().match(/[\p{L}\p{N}\p{M}]+/gu)));
   }
 
   /** True if `value` occurs other than as part of a longer word, number, address or path. */

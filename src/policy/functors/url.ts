@@ -6,6 +6,11 @@ import { siteOf } from "./domain.js";
 const SCHEME = /^(?:(?:https?|wss?|ftp|file):|[a-z][a-z\d+.-]*:\/\/)/i;
 /** A scheme such as `data:`, as opposed to a host and its port. */
 const OPAQUE_SCHEME = /^([a-z][a-z\d+-]*):(?!\d+(?:[/?#]|$))/i;
+/** Punycode takes quadratic time, and DNS has no name over 253 characters. */
+const MAX_HOST = 512;
+/** A longer one is an error, not a miss: parsers drop some characters, so padding could hide a real host. */
+const MAX_AUTHORITY = 8192;
+const LONG_AUTHORITY = new RegExp(String.raw`^[/\\]*[^/?#\\][^/?#]{${MAX_AUTHORITY}}`);
 
 /** Removes what a WHATWG parser ignores, so that the scheme is tested on the text that the parser sees. */
 function stripIgnored(text: string): string {
@@ -15,6 +20,9 @@ function stripIgnored(text: string): string {
 /** As `fetch` reads it, but the scheme is optional. A relative path is no URL. */
 function parseUrl(text: string): URL | null {
   const stripped = stripIgnored(text);
+  if (stripped.length > MAX_AUTHORITY && LONG_AUTHORITY.test(stripped.replace(SCHEME, ""))) {
+    throw new Error(`a URL's host and credentials may have at most ${MAX_AUTHORITY} characters`);
+  }
   if (SCHEME.test(stripped)) return URL.parse(stripped);
   if (/^[/\\]{2}/.test(stripped)) return URL.parse(`http:${stripped}`);
   return /^[/\\]/.test(stripped) ? null : URL.parse(`http://${stripped}`);
@@ -28,7 +36,7 @@ export function trimEnd(text: string, characters: string): string {
 
 /** Lower case, punycode, decimal IPv4 and no trailing dot. `""` if `host` is not just a host. */
 export function normalizeHost(host: string): string {
-  return /[\s/\\?#@]/.test(host) ? "" : trimEnd(domainToASCII(host), ".");
+  return host.length > MAX_HOST || /[\s/\\?#@]/.test(host) ? "" : trimEnd(domainToASCII(host), ".");
 }
 
 /** The host that `fetch` would contact, or `""`. */
@@ -44,7 +52,8 @@ function parseUnambiguous(text: string): URL | null {
   const trimmed = text.trim();
   const scheme = /^(?:[a-z][a-z\d+.-]*:)?\/\//i.exec(trimmed)?.[0] ?? "";
   const authority = trimmed.slice(scheme.length).split(/[/?#]/, 1)[0] ?? "";
-  const plain = /^(?:[\p{L}\p{N}\p{M}._-]+|\[[\da-f:.]+\])(?::\d+)?$/iu.test(authority);
+  const plain =
+    authority.length <= MAX_HOST && /^(?:[\p{L}\p{N}\p{M}._-]+|\[[\da-f:.]+\])(?::\d+)?$/iu.test(authority);
   return plain && !/\p{Cc}/u.test(trimmed) && SCHEME.test(trimmed) === SCHEME.test(scheme)
     ? parseUrl(trimmed)
     : null;
@@ -60,9 +69,10 @@ export function normalizeUrl(text: string): string {
   const url = parseUnambiguous(text);
   const host = normalizeHost(url?.hostname ?? "");
   if (url === null || host === "") return "";
-  const scheme = url.protocol === "http:" || url.protocol === "https:" ? "" : `${url.protocol}//`;
+  const isWeb = url.protocol === "http:" || url.protocol === "https:";
+  const port = url.port === "" || (isWeb && ["80", "443"].includes(url.port)) ? "" : `:${url.port}`;
   return (
-    scheme + host + (url.port && `:${url.port}`) + url.pathname.replace(/\/$/, "") + url.search + url.hash
+    (isWeb ? "" : `${url.protocol}//`) + host + port + trimEnd(url.pathname, "/") + url.search + url.hash
   );
 }
 

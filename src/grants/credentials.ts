@@ -1,3 +1,5 @@
+import type { Constraint } from "./constraints.js";
+
 /** What a token is asked for. All of it comes from the session, the registry and the grant; none from a model. */
 export interface TokenRequest {
   tool: string;
@@ -14,8 +16,8 @@ export interface TokenGrant {
   expiresAt: string;
   /** The names of the delegating tools, the innermost first. */
   actors: readonly string[];
-  /** Every constraint on this tool's arguments that can be written down. */
-  resources: readonly { path: string; [limit: string]: unknown }[];
+  /** The constraints on this tool's arguments, from the grant and its ancestors. */
+  resources: readonly Constraint[];
 }
 
 /** The option `credentials` of `configure` and `session`: gets a bearer token for one tool call. */

@@ -1,0 +1,158 @@
+import { createHash, randomUUID } from "node:crypto";
+import { emitEvidence } from "./evidence.js";
+import type { DeniedCall, Grant, GrantedTool, GrantStatus } from "./grant.js";
+import { invalidGrant } from "./invalid.js";
+import { type GrantSurroundings, LiveGrant } from "./live-grant.js";
+import { assertNarrows } from "./narrow.js";
+import { encodeGrant, keys, loadGrant, toCents, toUnits } from "./stored.js";
+
+const DEFAULT_TOOL_CALLS = 25;
+const DEFAULT_TTL_SECONDS = 600;
+
+/** The call that delegates. */
+export interface Delegation extends GrantSurroundings {
+  /** The same when that call is resumed or retried, and unique otherwise. */
+  callKey: string;
+  delegate: string;
+  parentRunId: string;
+  subject: string;
+  policyVersion: string;
+}
+
+function grantIdFor(...parts: (string | undefined)[]): string {
+  return `dg_${createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 24)}`;
+}
+
+function grantTools(delegation: Delegation, isBudgeted: boolean): GrantedTool[] {
+  const { request, parent } = delegation;
+  return [...request.tools].map(([name, { constrained, delegates }]) => {
+    const declared = delegation.registry().get(name);
+    const { audience, scope } = parent?.tools.get(name) ?? declared ?? {};
+    if (isBudgeted && !delegates && declared?.costCents === undefined) {
+      throw invalidGrant(
+        "maxSpendCents",
+        `needs a price for the tool ${name}; declare its costCents in configure({ tools })`,
+      );
+    }
+    if (request.audience && !delegates && (audience === undefined || !request.audience.includes(audience))) {
+      throw invalidGrant(
+        "audience",
+        `does not cover the tool ${name}; see its audience in configure({ tools })`,
+      );
+    }
+    return { name, audience, scope, constrained };
+  });
+}
+
+function draft(delegation: Delegation): Grant {
+  const { request, home, callKey, delegate, policyVersion } = delegation;
+  const parent = delegation.parent?.grant;
+  const maxSpendCents = request.maxSpendCents ?? parent?.maxSpendCents;
+  const tools = grantTools(delegation, maxSpendCents !== undefined);
+  const now = Date.now();
+  const expiresAt = now + (request.ttlSeconds ?? DEFAULT_TTL_SECONDS) * 1000;
+  return {
+    grantId: grantIdFor(home.session.tenant, home.session.id, parent?.grantId, delegate, callKey),
+    parentGrantId: parent?.grantId,
+    parentRunId: parent?.childRunId ?? delegation.parentRunId,
+    childRunId: randomUUID(),
+    delegate,
+    depth: (parent?.depth ?? 0) + 1,
+    subject: parent?.subject ?? delegation.subject,
+    tenant: home.session.tenant,
+    audience: [...new Set(tools.flatMap(({ audience }) => audience ?? []))],
+    tools,
+    resources: request.resources,
+    maxToolCalls: request.maxToolCalls ?? Math.min(DEFAULT_TOOL_CALLS, parent?.maxToolCalls ?? Infinity),
+    maxSpendCents,
+    issuedAt: new Date(now).toISOString(),
+    expiresAt: new Date(Math.min(expiresAt, parent ? Date.parse(parent.expiresAt) : Infinity)).toISOString(),
+    mayRedelegate: request.mayRedelegate,
+    policyVersion,
+  };
+}
+
+function termsOf({
+  toolCalls: _calls,
+  spentCents: _cents,
+  closed: _closed,
+  denied: _denied,
+  ...grant
+}: GrantStatus): Grant {
+  return grant;
+}
+
+/** A retry gets the same terms and what is left, so retry middleware cannot multiply a budget. */
+function remainderOf(status: GrantStatus): Grant {
+  const { grantId, maxToolCalls, toolCalls, maxSpendCents, spentCents } = status;
+  return {
+    ...termsOf(status),
+    grantId: grantIdFor(grantId),
+    retryOf: grantId,
+    childRunId: randomUUID(),
+    issuedAt: new Date().toISOString(),
+    maxToolCalls: maxToolCalls - toolCalls,
+    maxSpendCents:
+      maxSpendCents === undefined
+        ? undefined
+        : toCents(toUnits(maxSpendCents, Math.floor) - toUnits(spentCents, Math.ceil)),
+  };
+}
+
+function announce(grant: Grant, { home, sinks }: Delegation): void {
+  const { grantId, tenant, parentGrantId, parentRunId, childRunId, delegate, subject, depth, policyVersion } =
+    grant;
+  const { audience, maxToolCalls, maxSpendCents, expiresAt, mayRedelegate } = grant;
+  const common = { sessionId: home.session.id, tenant, grantId };
+  emitEvidence(sinks, {
+    type: "delegation.created",
+    ...common,
+    parentGrantId,
+    parentRunId,
+    childRunId,
+    delegate,
+    subject,
+    depth,
+    policyVersion,
+  });
+  const tools = grant.tools.map(({ name }) => name);
+  const resources = grant.resources.map(({ path }) => path);
+  emitEvidence(sinks, {
+    type: "delegation.scope",
+    ...common,
+    tools,
+    audience,
+    resources,
+    maxToolCalls,
+    maxSpendCents,
+    expiresAt,
+    mayRedelegate,
+  });
+}
+
+/**
+ * Issues the grant of one delegating call, or gives back the one that the call already has, whatever is asked
+ * for this time. One that was completed or revoked comes back closed, and denies every call.
+ */
+export async function issueGrant(delegation: Delegation): Promise<LiveGrant> {
+  const { parent, request, home } = delegation;
+  if (parent) {
+    assertNarrows(request, parent);
+    await parent.assertOpen();
+  }
+  let grant = draft(delegation);
+  let denied: DeniedCall[] = [];
+  while (
+    (await home.ledger.claim(home.session, keys.grant(grant.grantId), encodeGrant(grant))) !== undefined
+  ) {
+    const status = await loadGrant(home, grant.grantId);
+    const reason = status.closed?.reason;
+    if (reason !== "failed" && reason !== "cancelled") return new LiveGrant(termsOf(status), delegation);
+    grant = remainderOf(status);
+    denied = status.denied;
+  }
+  announce(grant, delegation);
+  const issued = new LiveGrant(grant, delegation);
+  for (const denial of denied) issued.noteDenial(denial);
+  return issued;
+}

@@ -1,0 +1,75 @@
+import { createPrivateKey, KeyObject, randomUUID } from "node:crypto";
+import { SignJWT } from "jose";
+import type { Credentials } from "../credentials.js";
+import { invalidOption, requireSeconds, requireText } from "./options.js";
+
+export interface TokenMinterOptions {
+  /** Names this app to the tool servers, as `iss`. */
+  issuer: string;
+  /** Ed25519, P-256, P-384 or RSA; a string is PEM. A shared secret would let one tool server mint for another. */
+  privateKey: KeyObject | CryptoKey | string;
+  /** Sent as `kid`, for servers that hold several keys. */
+  keyId?: string;
+  /** Default 60. A token never outlives its grant. */
+  ttlSeconds?: number;
+}
+
+const ALGORITHMS: Record<string, string> = {
+  ed25519: "EdDSA",
+  prime256v1: "ES256",
+  secp384r1: "ES384",
+  rsa: "RS256",
+};
+
+function readKey(given: TokenMinterOptions["privateKey"]): { key: KeyObject; alg: string } {
+  const refusal = invalidOption(
+    "tokenMinter: privateKey",
+    "must be a private Ed25519, P-256, P-384 or RSA key",
+  );
+  let key: KeyObject;
+  try {
+    key =
+      typeof given === "string"
+        ? createPrivateKey(given)
+        : given instanceof KeyObject
+          ? given
+          : KeyObject.from(given);
+  } catch (cause) {
+    throw Object.assign(refusal, { cause });
+  }
+  const alg = ALGORITHMS[key.asymmetricKeyDetails?.namedCurve ?? key.asymmetricKeyType ?? ""];
+  if (key.type !== "private" || !alg) throw refusal;
+  return { key, alg };
+}
+
+/** RFC 8693's `act` claim: the current actor outermost, with each earlier one inside it. */
+function actorClaim([sub, ...earlier]: readonly string[]): object | undefined {
+  return sub === undefined ? undefined : { sub, act: actorClaim(earlier) };
+}
+
+/** Credentials for an app with no authorization server: it signs a JWT from the grant for each call. */
+export function tokenMinter(options: TokenMinterOptions): Credentials {
+  const issuer = requireText("tokenMinter: issuer", options.issuer);
+  const ttlSeconds = requireSeconds("tokenMinter: ttlSeconds", options.ttlSeconds ?? 60);
+  const { key, alg } = readKey(options.privateKey);
+  return ({ tool, audience, scope, subject, tenant, grant }) => {
+    const expiresAt = Math.min(
+      Date.now() + ttlSeconds * 1000,
+      grant ? Date.parse(grant.expiresAt) : Infinity,
+    );
+    const delegation = grant && {
+      grant_id: grant.id,
+      act: actorClaim(grant.actors),
+      resources: grant.resources,
+    };
+    return new SignJWT({ scope, tenant, tool, ...delegation })
+      .setProtectedHeader({ alg, typ: "at+jwt", kid: options.keyId })
+      .setIssuer(issuer)
+      .setSubject(subject)
+      .setAudience(audience)
+      .setJti(randomUUID())
+      .setIssuedAt()
+      .setExpirationTime(Math.floor(expiresAt / 1000))
+      .sign(key);
+  };
+}

@@ -1,0 +1,140 @@
+import { createPublicKey, KeyObject } from "node:crypto";
+import {
+  createLocalJWKSet,
+  createRemoteJWKSet,
+  errors,
+  type JSONWebKeySet,
+  type JWTPayload,
+  type JWTVerifyGetKey,
+  jwtVerify,
+} from "jose";
+import { GrantError } from "../../errors.js";
+import { admittedValues, type Constraint } from "../constraints.js";
+import { invalidOption, requireSecureUrl, requireText, scopesOf } from "./options.js";
+
+export interface TokenVerifierOptions {
+  issuer: string;
+  /** This server's own name. A token for any other is refused. */
+  audience: string;
+  /** The issuer's public key (a string is PEM), its key set, or the URL of its key set. */
+  keys: KeyObject | CryptoKey | string | JSONWebKeySet | URL;
+  /** How far this server's clock may be from the issuer's. Default 0. */
+  clockToleranceSeconds?: number;
+}
+
+export interface VerifiedToken {
+  subject: string | undefined;
+  tenant: string | undefined;
+  grantId: string | undefined;
+  scopes: string[];
+  expiresAt: Date;
+  claims: JWTPayload;
+}
+
+/**
+ * Takes a token or a whole `Authorization` header, and rejects with a `GrantError`. `scope` lists what the
+ * operation needs. With `args`, the resource constraints in a minted token are checked against them too.
+ */
+export type TokenVerifier = (
+  token: string | null | undefined,
+  required: { scope: string | readonly string[]; args?: unknown },
+) => Promise<VerifiedToken>;
+
+/** Asymmetric only, so that neither "none" nor a public key used as an HMAC secret passes. */
+const ALGORITHMS = [
+  "EdDSA",
+  "Ed25519",
+  "ES256",
+  "ES384",
+  "ES512",
+  "RS256",
+  "RS384",
+  "RS512",
+  "PS256",
+  "PS384",
+  "PS512",
+];
+
+function keySource(keys: TokenVerifierOptions["keys"]): JWTVerifyGetKey {
+  const field = "tokenVerifier: keys";
+  if (keys instanceof URL || (typeof keys === "string" && URL.canParse(keys))) {
+    return createRemoteJWKSet(requireSecureUrl(field, keys));
+  }
+  const refusal = invalidOption(field, "must be a public key, a JSON Web Key Set or the URL of one");
+  let key: KeyObject;
+  try {
+    if (typeof keys === "object" && "keys" in keys) return createLocalJWKSet(keys);
+    key =
+      typeof keys === "string"
+        ? createPublicKey(keys)
+        : keys instanceof KeyObject
+          ? keys
+          : KeyObject.from(keys);
+  } catch (cause) {
+    throw Object.assign(refusal, { cause });
+  }
+  if (key.type !== "public") throw refusal;
+  return () => key;
+}
+
+function explain(cause: unknown): GrantError {
+  if (cause instanceof errors.JWTExpired)
+    return new GrantError("grant_expired", "The token has expired.", { cause });
+  if (cause instanceof errors.JWTClaimValidationFailed && cause.claim === "aud") {
+    return new GrantError("audience_mismatch", "The token is not for this server.", { cause });
+  }
+  return new GrantError("invalid_token", `The token cannot be verified: ${(cause as Error).message}.`, {
+    cause,
+  });
+}
+
+const text = (claim: unknown): string | undefined => (typeof claim === "string" ? claim : undefined);
+
+/** For tool servers: checks the signature, issuer, audience, expiry and scope of a minted or exchanged JWT. */
+export function tokenVerifier(options: TokenVerifierOptions): TokenVerifier {
+  const { clockToleranceSeconds: clockTolerance = 0 } = options;
+  if (!Number.isFinite(clockTolerance) || clockTolerance < 0) {
+    throw invalidOption("tokenVerifier: clockToleranceSeconds", "must be a finite number of at least 0");
+  }
+  const expected = {
+    issuer: requireText("tokenVerifier: issuer", options.issuer),
+    audience: requireText("tokenVerifier: audience", options.audience),
+    algorithms: ALGORITHMS,
+    requiredClaims: ["exp"],
+    clockTolerance,
+  };
+  const keys = keySource(options.keys);
+
+  return async (token, required) => {
+    if (typeof required?.scope !== "string" && !Array.isArray(required?.scope)) {
+      throw invalidOption(
+        "verify: scope",
+        "must name the scopes that the operation needs, or be [] for none",
+      );
+    }
+    if (typeof token !== "string" || token === "")
+      throw new GrantError("invalid_token", "No token was presented.");
+    const { payload: claims } = await jwtVerify(token.replace(/^Bearer +/i, ""), keys, expected).catch(
+      (cause: unknown) => Promise.reject(explain(cause)),
+    );
+    const scopes = scopesOf(claims.scope ?? claims.scp);
+    const missing = scopesOf(required.scope).find((scope) => !scopes.includes(scope));
+    if (missing) throw new GrantError("insufficient_scope", `The token lacks the scope ${missing}.`);
+    const grantId = text(claims.grant_id);
+    if ("args" in required && grantId && Array.isArray(claims.resources)) {
+      const broken = (claims.resources as Constraint[]).find(
+        (limit) => !admittedValues(limit, required.args, true),
+      );
+      if (broken) {
+        const field = broken.path;
+        throw new GrantError(
+          "insufficient_scope",
+          `The argument ${field} is missing or outside the token's grant.`,
+          { field },
+        );
+      }
+    }
+    const expiresAt = new Date((claims.exp as number) * 1000);
+    return { subject: claims.sub, tenant: text(claims.tenant), grantId, scopes, expiresAt, claims };
+  };
+}

@@ -28,5 +28,9 @@ export interface Ledger {
    * Applies all of `charges` or none. Returns `undefined` on success; otherwise the first key of `unless`
    * that is set, or else the first counter that would pass its limit.
    */
-  spend(session: SessionKey, charges: readonly Charge[], unless: readonly string[]): Promise<string | undefined>;
+  spend(
+    session: SessionKey,
+    charges: readonly Charge[],
+    unless: readonly string[],
+  ): Promise<string | undefined>;
 }

@@ -1,0 +1,101 @@
+import type { Ledger, SessionKey } from "../ledger.js";
+import { idleMilliseconds, startRetention } from "./retention.js";
+import { SessionState } from "./session-state.js";
+import type { Store, StoreOptions, Update } from "./store.js";
+import { tableLedger } from "./table-ledger.js";
+
+interface Kept {
+  state?: SessionState;
+  ledger?: Map<string, string>;
+  writtenAt: number;
+}
+
+class MemoryStore implements Store {
+  readonly durable = false;
+  readonly #tenants = new Map<string, Map<string, Kept>>();
+  readonly #retention: NodeJS.Timeout | undefined;
+
+  readonly ledger: Ledger = tableLedger({
+    read: (session, keys) => this.#readLedger(session, keys),
+    list: (session) => [...(this.#find(session)?.ledger ?? [])],
+    edit: (session, keys, edit) => {
+      const { result, writes } = edit(this.#readLedger(session, keys));
+      for (const [key, value] of writes) (this.#write(session).ledger ??= new Map()).set(key, value);
+      return result;
+    },
+  });
+
+  constructor(options: StoreOptions) {
+    this.#retention = startRetention(this, options);
+  }
+
+  view<T>(key: SessionKey, read: (state: SessionState | undefined) => T): T {
+    return read(this.#find(key)?.state);
+  }
+
+  update<T>(key: SessionKey, update: Update<T>): T {
+    const state = this.#find(key)?.state ?? new SessionState();
+    const before = state.graph.extent;
+    try {
+      const { result, change } = update(state);
+      if (change) state.apply(change);
+      if (change || state.graph.nodes.length > before.nodes) this.#write(key).state = state;
+      return result;
+    } catch (error) {
+      state.graph.truncate(before);
+      throw error;
+    }
+  }
+
+  delete({ tenant, id }: SessionKey): void {
+    const sessions = this.#tenants.get(tenant);
+    sessions?.delete(id);
+    if (sessions?.size === 0) this.#tenants.delete(tenant);
+  }
+
+  async prune(idleSeconds: number): Promise<number> {
+    return this.expire(idleMilliseconds(idleSeconds), "all");
+  }
+
+  async expire(idleMs: number, which: "all" | "unnamed"): Promise<number> {
+    const cutoff = Date.now() - idleMs;
+    let count = 0;
+    for (const [tenant, sessions] of this.#tenants) {
+      for (const [id, { writtenAt, state }] of sessions) {
+        if (writtenAt > cutoff || (which === "unnamed" && !state?.binding?.unnamed)) continue;
+        this.delete({ tenant, id });
+        count++;
+      }
+    }
+    return count;
+  }
+
+  async ping(): Promise<void> {}
+
+  async close(): Promise<void> {
+    clearInterval(this.#retention);
+  }
+
+  #find({ tenant, id }: SessionKey): Kept | undefined {
+    return this.#tenants.get(tenant)?.get(id);
+  }
+
+  #readLedger(session: SessionKey, keys: readonly string[]): (string | undefined)[] {
+    const ledger = this.#find(session)?.ledger;
+    return keys.map((key) => ledger?.get(key));
+  }
+
+  #write({ tenant, id }: SessionKey): Kept {
+    let sessions = this.#tenants.get(tenant);
+    if (!sessions) this.#tenants.set(tenant, (sessions = new Map()));
+    let kept = sessions.get(id);
+    if (!kept) sessions.set(id, (kept = { state: undefined, ledger: undefined, writtenAt: 0 }));
+    kept.writtenAt = Date.now();
+    return kept;
+  }
+}
+
+/** Keeps sessions in this process. Named ones stay until they are deleted, or expire by `retentionSeconds`. */
+export function memoryStore(options: StoreOptions = {}): Store {
+  return new MemoryStore(options);
+}

@@ -1,0 +1,38 @@
+import { EngineError } from "../../errors.js";
+import { requirePositive, type Store, type StoreOptions } from "./store.js";
+
+const LONGEST_SWEEP_INTERVAL_MS = 60_000;
+const ABANDONED_AFTER_MS = 7 * 24 * 3_600_000;
+const ABANDONED_SWEEP_INTERVAL_MS = 3_600_000;
+
+const lastAbandonedSweep = new WeakMap<Store, number>();
+
+/** Milliseconds for `Store.prune`. */
+export function idleMilliseconds(idleSeconds: number): number {
+  if (Number.isFinite(idleSeconds) && idleSeconds >= 0) return idleSeconds * 1000;
+  throw new EngineError("invalid_options", `prune needs a number of seconds, not ${String(idleSeconds)}.`);
+}
+
+function warn(error: Error): void {
+  process.emitWarning(`Expired sessions could not be deleted yet: ${error.message}`, "ForebearWarning");
+}
+
+/** Prunes `store` until the returned timer is cleared. It does not keep the process alive. */
+export function startRetention(store: Store, { retentionSeconds }: StoreOptions): NodeJS.Timeout | undefined {
+  requirePositive("retentionSeconds", retentionSeconds);
+  if (retentionSeconds === undefined || retentionSeconds === Infinity) return undefined;
+  const sweep = (): void => {
+    store.prune(retentionSeconds).catch(warn);
+  };
+  // A short-lived process would otherwise never sweep.
+  setImmediate(sweep).unref();
+  return setInterval(sweep, Math.min(retentionSeconds * 250, LONGEST_SWEEP_INTERVAL_MS)).unref();
+}
+
+/** Now and then, deletes the unnamed sessions of processes that died before they could end them. */
+export function sweepAbandoned(store: Store): void {
+  const now = Date.now();
+  if (now - (lastAbandonedSweep.get(store) ?? 0) < ABANDONED_SWEEP_INTERVAL_MS) return;
+  lastAbandonedSweep.set(store, now);
+  store.expire(ABANDONED_AFTER_MS, "unnamed").catch(warn);
+}

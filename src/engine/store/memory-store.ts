@@ -13,7 +13,7 @@ interface Kept {
 class MemoryStore implements Store {
   readonly durable = false;
   readonly #tenants = new Map<string, Map<string, Kept>>();
-  readonly #retention: NodeJS.Timeout | undefined;
+  readonly #stopRetention: () => void;
 
   readonly ledger: Ledger = tableLedger({
     read: (session, keys) => this.#readLedger(session, keys),
@@ -26,7 +26,7 @@ class MemoryStore implements Store {
   });
 
   constructor(options: StoreOptions) {
-    this.#retention = startRetention(this, options);
+    this.#stopRetention = startRetention(this, options);
   }
 
   view<T>(key: SessionKey, read: (state: SessionState | undefined) => T): T {
@@ -73,7 +73,7 @@ class MemoryStore implements Store {
   async ping(): Promise<void> {}
 
   async close(): Promise<void> {
-    clearInterval(this.#retention);
+    this.#stopRetention();
   }
 
   #find({ tenant, id }: SessionKey): Kept | undefined {

@@ -17,16 +17,20 @@ function warn(error: Error): void {
   process.emitWarning(`Expired sessions could not be deleted yet: ${error.message}`, "ForebearWarning");
 }
 
-/** Prunes `store` until the returned timer is cleared. It does not keep the process alive. */
-export function startRetention(store: Store, { retentionSeconds }: StoreOptions): NodeJS.Timeout | undefined {
+/** Prunes `store` until the returned function is called. It does not keep the process alive. */
+export function startRetention(store: Store, { retentionSeconds }: StoreOptions): () => void {
   requirePositive("retentionSeconds", retentionSeconds);
-  if (retentionSeconds === undefined || retentionSeconds === Infinity) return undefined;
+  if (retentionSeconds === undefined || retentionSeconds === Infinity) return () => {};
   const sweep = (): void => {
     store.prune(retentionSeconds).catch(warn);
   };
   // A short-lived process would otherwise never sweep.
-  setImmediate(sweep).unref();
-  return setInterval(sweep, Math.min(retentionSeconds * 250, LONGEST_SWEEP_INTERVAL_MS)).unref();
+  const first = setImmediate(sweep).unref();
+  const later = setInterval(sweep, Math.min(retentionSeconds * 250, LONGEST_SWEEP_INTERVAL_MS)).unref();
+  return () => {
+    clearImmediate(first);
+    clearInterval(later);
+  };
 }
 
 /** Now and then, deletes the unnamed sessions of processes that died before they could end them. */

@@ -1,0 +1,95 @@
+import { closeSync, existsSync, openSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import Sqlite from "better-sqlite3";
+import { EngineError } from "../../errors.js";
+import { pendingMigrations } from "../store/database.js";
+
+export const BUSY_TIMEOUT_MS = 10_000;
+
+const MIGRATIONS = [
+  `CREATE TABLE forebear_schema (version INTEGER NOT NULL);
+   INSERT INTO forebear_schema VALUES (0);
+   CREATE TABLE forebear_sessions (
+     key TEXT PRIMARY KEY,
+     tenant TEXT NOT NULL,
+     id TEXT NOT NULL,
+     incarnation TEXT,
+     length INTEGER NOT NULL DEFAULT 0,
+     fence INTEGER NOT NULL DEFAULT 0,
+     unnamed INTEGER NOT NULL DEFAULT 0,
+     written_at INTEGER NOT NULL
+   ) WITHOUT ROWID;
+   CREATE TABLE forebear_log (
+     session TEXT NOT NULL REFERENCES forebear_sessions ON DELETE CASCADE,
+     position INTEGER NOT NULL,
+     entry TEXT NOT NULL,
+     PRIMARY KEY (session, position)
+   );
+   CREATE TABLE forebear_ledger (
+     session TEXT NOT NULL REFERENCES forebear_sessions ON DELETE CASCADE,
+     name TEXT NOT NULL,
+     value TEXT NOT NULL,
+     PRIMARY KEY (session, name)
+   );`,
+];
+
+export const isBusy = (error: unknown): boolean =>
+  error instanceof Sqlite.SqliteError && error.code.startsWith("SQLITE_BUSY");
+
+function schemaVersion(connection: Sqlite.Database): number {
+  const exists = connection.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'forebear_schema'").get();
+  return exists ? (connection.prepare("SELECT version FROM forebear_schema").pluck().get() as number) : 0;
+}
+
+function migrate(connection: Sqlite.Database): void {
+  for (const script of pendingMigrations(MIGRATIONS, schemaVersion(connection))) connection.exec(script);
+  connection.prepare("UPDATE forebear_schema SET version = ?").run(MIGRATIONS.length);
+}
+
+/** SQLite does not wait for this lock, and replicas that start together all want it. */
+function useWriteAheadLog(connection: Sqlite.Database): void {
+  for (const deadline = Date.now() + BUSY_TIMEOUT_MS; ; ) {
+    try {
+      connection.pragma("journal_mode = WAL");
+      return;
+    } catch (error) {
+      if (!isBusy(error) || Date.now() > deadline) throw error;
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+    }
+  }
+}
+
+/** The file holds whatever agents read, so only its owner may. SQLite gives its side files the same mode. */
+function createPrivately(file: string): void {
+  try {
+    closeSync(openSync(file, "wx", 0o600));
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
+  }
+}
+
+/** Opens or makes the database and brings its schema up to date. */
+export function openSqlite(path: string | URL, mustExist: boolean): Sqlite.Database {
+  const file = path instanceof URL ? fileURLToPath(path) : path;
+  if (typeof file !== "string" || file.trim() === "") {
+    throw new EngineError("invalid_options", "sqliteStore needs the path of a database file.");
+  }
+  let connection: Sqlite.Database | undefined;
+  try {
+    if (mustExist && !existsSync(file)) throw new Error("there is no such file");
+    if (file !== ":memory:") createPrivately(file);
+    connection = new Sqlite(file, { timeout: BUSY_TIMEOUT_MS });
+    const version = schemaVersion(connection);
+    if (mustExist && version === 0) throw new Error("it is not a Forebear store");
+    const outdated = pendingMigrations(MIGRATIONS, version).length > 0;
+    useWriteAheadLog(connection);
+    connection.exec("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON");
+    if (outdated) connection.transaction(migrate).immediate(connection);
+    return connection;
+  } catch (cause) {
+    connection?.close();
+    throw new EngineError("storage", `Cannot open the SQLite store ${file}: ${(cause as Error).message}`, {
+      cause,
+    });
+  }
+}

@@ -1,0 +1,60 @@
+import { EngineError } from "../../errors.js";
+import type { LedgerEdit, LedgerEntry } from "./table-ledger.js";
+
+/** A session as a database names it. Every string given to a `Database` is free of NUL and lone surrogates. */
+export interface SessionRow {
+  /** A hash of tenant and id, so that ids of any length can be indexed. */
+  key: string;
+  /** These two are JSON text, kept for operators. */
+  tenant: string;
+  id: string;
+}
+
+/** How much of a session's log a process has seen. */
+export interface Cursor {
+  incarnation: string;
+  length: number;
+}
+
+export interface NewEntry {
+  json: string;
+  /** It changes the owner, binding or facts, so entries decided without seeing it may not follow it. */
+  fence: boolean;
+  /** Present if it changes whether the session is unnamed. */
+  unnamed: boolean | undefined;
+}
+
+type Result<T> = T | Promise<T>;
+
+/** What SQLite and PostgreSQL each provide: an append-only log and a ledger table per session. */
+export interface Database {
+  /** The entries after `seen`, or all of them if it is not a place in this log. Undefined if the log is empty. */
+  read(key: string, seen: Cursor | undefined): Result<(Cursor & { entries: string[] }) | undefined>;
+  /**
+   * Returns the log's new length. Returns undefined, having written nothing, if the session is of another
+   * incarnation or has a fence after `seen`. A cursor of length 0 starts a log.
+   */
+  append(session: SessionRow, seen: Cursor, entry: NewEntry): Result<number | undefined>;
+  readLedger(key: string, names: readonly string[]): Result<(string | undefined)[]>;
+  listLedger(key: string, prefix: string): Result<LedgerEntry[]>;
+  editLedger<T>(session: SessionRow, names: readonly string[], edit: LedgerEdit<T>): Result<T>;
+  delete(key: string): Result<void>;
+  /** Deletes up to `limit` idle sessions and returns their keys. */
+  expire(idleMs: number, which: "all" | "unnamed", limit: number): Result<string[]>;
+  /** Removes what deletions left in files: before it returns, or else `soon`. */
+  wipe?(when: "now" | "soon"): Result<void>;
+  ping(): Result<void>;
+  close(): Result<void>;
+  /** Turns the driver's error into one of ours. */
+  explain(error: Error): EngineError;
+}
+
+/** The scripts that bring a database at `version` up to date. Script n makes version n + 1, and never changes. */
+export function pendingMigrations(migrations: readonly string[], version: number): readonly string[] {
+  if (version <= migrations.length) return migrations.slice(version);
+  throw new EngineError(
+    "storage",
+    `The database has schema version ${version}, and this release of Forebear reads up to ${migrations.length}. ` +
+      "Upgrade Forebear. Nothing was changed.",
+  );
+}

@@ -1,6 +1,6 @@
 import { EngineError } from "../errors.js";
 import type { Action, Fact, Ruling } from "../policy/types.js";
-import { denialResponse, httpAction, unguardedFetch } from "./http.js";
+import { denialResponse, httpAction, keepAbortable, unguardedFetch } from "./http.js";
 
 /** A secret that the engine adds to requests, so that the agent's own code never holds it. */
 export interface Credential {
@@ -65,9 +65,7 @@ export class Egress {
     const body = request.body && (await request.arrayBuffer());
     const [ruling] = (await check([httpAction(request, body, facts)])) as [Ruling];
     const allowed = ruling.verdict === "allow";
-    if (!allowed && !ruling.passthrough) {
-      return denialResponse(ruling.reasons.map(({ message }) => message).join("; "), ruling.suggestions);
-    }
+    if (!allowed && !ruling.passthrough) return denialResponse(ruling);
     const headers = new Headers(request.headers);
     for (const id of allowed ? ruling.transforms : []) {
       const credential = this.#credentials.get(id);
@@ -78,8 +76,7 @@ export class Egress {
         return denialResponse(`the credential ${name} is not for ${origin}`);
       for (const [header, value] of await credential.headers()) headers.set(header, value);
     }
-    return unguardedFetch(
-      new Request(request, { method: request.method, headers, body, redirect: "manual" }),
-    );
+    const outgoing = new Request(request, { method: request.method, headers, body, redirect: "manual" });
+    return keepAbortable(await unguardedFetch(outgoing), request, outgoing);
   }
 }

@@ -2,6 +2,7 @@ import type { NodeContent } from "../policy/graph-view.js";
 import type { Action, Fact, Policy, Ruling } from "../policy/types.js";
 import type { Decision } from "./decision.js";
 import type { Ledger, SessionKey } from "./ledger.js";
+import type { StoredDecision } from "./rule-text.js";
 
 export const NODE_ID_PREFIX = "sasy:mv1:";
 
@@ -79,7 +80,7 @@ export interface SessionRecord {
   /** Input lists with shared prefixes: the list `previous`, then the node at index `source`. */
   lists: { previous?: number; source: number }[];
   /** Every decision other than a plain allow, oldest first. */
-  decisions: Decision[];
+  decisions: StoredDecision[];
   ledger: [key: string, value: string][];
   /** What was bound last. */
   binding?: { policySource: string; facts: Fact[]; principal: string; roles: string[]; entity?: string };

@@ -1,4 +1,4 @@
-import type { Action, Fact } from "../policy/types.js";
+import type { Action, Fact, Ruling } from "../policy/types.js";
 
 /** The `ActionMetadata` relation that gives a request's method. */
 const METHOD_FACT = "forebear.http_method";
@@ -21,7 +21,11 @@ export function unguardedFetch(input: RequestInfo | URL, init?: RequestInit): Pr
 }
 
 /** A request as a policy sees it. Credentials are blanked, since a rule could copy them into a reason. */
-export function httpAction(request: Request, body: ArrayBuffer | null, facts: readonly Fact[]): Action {
+export function httpAction(
+  request: Request,
+  body: ArrayBuffer | null,
+  facts: readonly Fact[],
+): Action & { kind: "http" } {
   const isMethod = ([rel]: Fact): boolean => rel === METHOD_FACT;
   return {
     kind: "http",
@@ -35,12 +39,28 @@ export function httpAction(request: Request, body: ArrayBuffer | null, facts: re
   };
 }
 
-/** In the error shape that model clients know, so that they show the reason and do not retry. */
-export function denialResponse(reason: string, suggestions: readonly string[] = []): Response {
+function describeRuling({ reasons, suggestions }: Pick<Ruling, "reasons" | "suggestions">): string {
   const advice = suggestions.length > 0 ? ` Suggested: ${suggestions.join("; ")}` : "";
-  const message = `Forebear denied the request: ${reason || "no allow rule matched"}${advice}`;
+  return (reasons.map(({ message }) => message).join("; ") || "no allow rule matched") + advice;
+}
+
+/** In the error shape that model clients know, so that they show the reason and do not retry. */
+export function denialResponse(why: string | Pick<Ruling, "reasons" | "suggestions">): Response {
+  const message = `Forebear denied the request: ${typeof why === "string" ? why : describeRuling(why)}`;
   return Response.json(
     { error: { type: "forebear_denied", message } },
     { status: 403, statusText: "Forbidden", headers: { [DENIAL_HEADER]: "true" } },
   );
+}
+
+const requestsByBody = new WeakMap<ReadableStream, Request[]>();
+
+/**
+ * A request follows its caller's abort signal only until it is garbage collected. This keeps a copy that was
+ * made along the way for as long as the response is read, so that aborting still ends the stream.
+ */
+export function keepAbortable(response: Response, ...requests: Request[]): Response {
+  const { body } = response;
+  if (body) requestsByBody.set(body, [...(requestsByBody.get(body) ?? []), ...requests]);
+  return response;
 }

@@ -18,6 +18,7 @@ import {
   goneSession,
   readRecord,
 } from "./operations.js";
+import { withRuleText } from "./rule-text.js";
 import { memoryStore } from "./store/memory-store.js";
 import { sweepAbandoned } from "./store/retention.js";
 import type { SessionState } from "./store/session-state.js";
@@ -111,7 +112,7 @@ class LocalSession implements EngineSession {
 
   async saveDecision(decision: Decision): Promise<void> {
     const { store, limits } = this.#services;
-    const change = decisionChange(decision);
+    const change = decisionChange(withRuleText(decision, this.#policy));
     await store.update(this.key, (state) => {
       enforceSize(this.#open(state), limits, change);
       return { result: undefined, change };

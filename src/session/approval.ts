@@ -1,0 +1,99 @@
+import { hash } from "node:crypto";
+import type { Decision } from "../engine/decision.js";
+import type { Ledger } from "../engine/ledger.js";
+import type { Reason } from "../policy/types.js";
+import type { ActiveSession } from "./active-session.js";
+import { invalidOption, isObject, isString } from "./option-rules.js";
+
+/*
+ * Ledger entries, under `approval/<id>/`:
+ *   answer     {"version":1,"approved":…,"by":…,"tool":…}; the first answer stands
+ *   claim/<n>  the nth start of the call, from 0
+ *   paused/<n> that start was interrupted, so one more is due
+ */
+
+/** `message` tells the model why it was rejected. */
+export type Approval = NonNullable<Decision["approval"]> & { message?: string };
+
+/** How a run that can pause gets its answers. */
+export interface PauseChannel {
+  /** What the resume that started this run says to request `id`. */
+  answerTo(id: string): Approval | undefined;
+  /** The error that pauses the run with request `id`. */
+  interruption(id: string, request: Decision): unknown;
+}
+
+export type Settlement =
+  | { pause: unknown }
+  | { approval?: Approval; refusal: Reason }
+  /** `suspend` hands the approval back if the body is interrupted and will be run again. */
+  | { approval: Approval; suspend?: () => Promise<void> };
+
+/** Undefined if `answer` has neither of the shapes of `Answer`. */
+export function toApproval(answer: unknown): Approval | undefined {
+  if (typeof answer === "boolean") return { approved: answer };
+  if (!isObject(answer) || typeof answer.approved !== "boolean") return undefined;
+  const { approved, by, message } = answer;
+  return { approved, ...(isString(by) && { by }), ...(isString(message) && { message }) };
+}
+
+function rejection(approval: Approval): Settlement {
+  const message = `The request for approval was rejected${approval.message ? `: ${approval.message}` : ""}`;
+  return { approval, refusal: { code: "approval_rejected", message } };
+}
+
+const USED: Reason = {
+  code: "approval_used",
+  message: "This call was already started under its approval, so do not repeat it",
+};
+
+async function askHandler(session: ActiveSession, request: Decision): Promise<Approval | undefined> {
+  const { onAsk } = session.options;
+  if (!onAsk) return undefined;
+  const approval = toApproval(await onAsk(structuredClone(request)));
+  if (!approval) throw invalidOption("session", "onAsk must answer true, false or { approved, by }");
+  return approval;
+}
+
+async function claim(
+  session: ActiveSession,
+  ledger: Ledger,
+  id: string,
+  approval: Approval,
+): Promise<Settlement> {
+  for (let start = 0; ; start++) {
+    const paused = `approval/${id}/paused/${start}`;
+    if ((await ledger.claim(session.key, `approval/${id}/claim/${start}`, "")) === undefined) {
+      return { approval, suspend: () => ledger.put(session.key, paused, "") };
+    }
+    if ((await ledger.read(session.key, [paused]))[0] === undefined) return { approval, refusal: USED };
+  }
+}
+
+/** Gets an answer to an `ask` verdict. Undefined if there is nobody to ask. */
+export async function settleAsk(
+  session: ActiveSession,
+  request: Decision,
+  call: { key?: string | undefined; json: string; pause?: PauseChannel | undefined },
+): Promise<Settlement | undefined> {
+  const pause = session.options.onAsk ? undefined : call.pause;
+  if (!pause && !session.options.onAsk) return undefined;
+  const ledger = pause ? session.requireLedger("Pausing for approval") : session.ledger;
+  if (!ledger) {
+    const approval = await askHandler(session, request);
+    return approval && (approval.approved ? { approval } : rejection(approval));
+  }
+
+  // 32 hex digits, the form that LangGraph gives its own interrupt ids.
+  const id = hash("sha256", JSON.stringify([call.key ?? request.id, request.tool, call.json])).slice(0, 32);
+  const answerKey = `approval/${id}/answer`;
+  let [stored] = await ledger.read(session.key, [answerKey]);
+  if (stored === undefined) {
+    const given = call.pause?.answerTo(id) ?? (await askHandler(session, request));
+    if (!given) return pause && { pause: pause.interruption(id, request) };
+    const entry = JSON.stringify({ version: 1, ...given, tool: request.tool });
+    stored = (await ledger.claim(session.key, answerKey, entry)) ?? entry;
+  }
+  const approval = toApproval(JSON.parse(stored)) ?? { approved: false };
+  return approval.approved ? claim(session, ledger, id, approval) : rejection(approval);
+}

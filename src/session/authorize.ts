@@ -1,0 +1,177 @@
+import { randomUUID } from "node:crypto";
+import type { Decision } from "../engine/decision.js";
+import type { ProposedCall } from "../grants/authority.js";
+import { type EvidenceFields, emitEvidence } from "../grants/evidence.js";
+import { type Action, CALL_FACTS, type Fact, type Reason, type Ruling } from "../policy/types.js";
+import { type PauseChannel, settleAsk } from "./approval.js";
+import { assertLive, fatal, type Scope } from "./scope.js";
+
+export interface Proposal {
+  tool: string;
+  /** The arguments that the body would get, as JSON text. */
+  json: string;
+  /** The nodes that the policy sees as `Current`. */
+  inputs: string[];
+  implementation?: object | undefined;
+  /** The same when a paused call is resumed, and unique otherwise. */
+  key?: string | undefined;
+  pause?: PauseChannel | undefined;
+  /** Denies the call without asking anyone, in either mode. */
+  refusal?: Reason | undefined;
+  /** Checked in place of a tool call. Grants do not meter it, and its caller applies any transforms. */
+  request?: Action & { kind: "http" };
+}
+
+export interface Authorization {
+  readonly decision: Decision;
+  /** To be called when a body that was allowed has ended. */
+  finish(outcome: "success" | "error" | "interrupted"): Promise<void> | undefined;
+}
+
+/** What the policy is told about who is calling. */
+export function callFacts({ agent, authority }: Scope): readonly Fact[] {
+  const granted = authority?.facts ?? [];
+  return agent === undefined ? granted : [[CALL_FACTS.agent, agent], ...granted];
+}
+
+function refuse(decision: Decision, reason: Reason): void {
+  decision.verdict = "deny";
+  decision.proceed = false;
+  decision.reasons = [reason];
+  decision.suggestions = [];
+}
+
+function applyRuling(scope: Scope, proposal: Proposal, decision: Decision, ruling: Ruling): void {
+  decision.verdict = ruling.verdict;
+  decision.reasons = ruling.reasons;
+  decision.suggestions = ruling.suggestions;
+  decision.transforms = ruling.transforms;
+  decision.proceed = ruling.verdict === "allow" || scope.session.options.mode === "observe";
+  if (proposal.request) {
+    decision.proceed ||= ruling.passthrough;
+  } else if (ruling.verdict !== "deny" && ruling.transforms.length > 0) {
+    const message =
+      `The policy requires the transforms ${ruling.transforms.join(", ")}, which cannot be applied to a ` +
+      "tool call. Remove that rule, or make the call an HTTP request";
+    decision.reasons = [...ruling.reasons, { code: "transform_required", message }];
+    decision.proceed = scope.session.options.mode === "observe";
+  }
+}
+
+function tell(
+  scope: Scope,
+  decision: Decision,
+  fields: { type: `tool.${string}` } & Record<string, unknown>,
+): void {
+  const { sinks, key } = scope.session;
+  const { id: decisionId, tool, agent, grantId } = decision;
+  const call = { sessionId: key.id, tenant: key.tenant, decisionId, tool, agent, grantId };
+  emitEvidence(sinks, { ...fields, ...call } as EvidenceFields);
+}
+
+function notify({ session }: Scope, decision: Decision): void {
+  const warn = (error: unknown): void =>
+    process.emitWarning(`onDecision failed: ${String(error)}`, { code: "FOREBEAR_ON_DECISION" });
+  try {
+    const result: unknown = session.options.onDecision?.(decision);
+    if (result instanceof Promise) result.catch(warn);
+  } catch (error) {
+    warn(error);
+  }
+}
+
+function propose({ session, agent, authority }: Scope, { tool, json, inputs }: Proposal): Decision {
+  const decision: Decision = {
+    id: randomUUID(),
+    sessionId: session.key.id,
+    verdict: "deny",
+    proceed: false,
+    tool,
+    args: JSON.parse(json),
+    transforms: [],
+    reasons: [],
+    suggestions: [],
+    inputs,
+  };
+  if (agent !== undefined) decision.agent = agent;
+  if (authority) decision.grantId = authority.grantId;
+  return decision;
+}
+
+/**
+ * The one step between a proposed call and its body: grant, policy, approval, budget, evidence. A denial is a
+ * decision. A failure is latched on the run and thrown. A pause for approval is thrown, but not latched.
+ */
+export async function authorize(scope: Scope, proposal: Proposal): Promise<Authorization> {
+  assertLive(scope);
+  const { session } = scope;
+  const { tool, json, inputs, implementation, key, request } = proposal;
+  const decision = propose(scope, proposal);
+  const authority = request ? undefined : scope.authority;
+  const call: ProposedCall = { tool, args: decision.args, implementation, key, tenant: session.key.tenant };
+  const witnessed = session.sinks.length > 0 && !request;
+  let settlement: Awaited<ReturnType<typeof settleAsk>>;
+  if (witnessed) tell(scope, decision, { type: "tool.proposed" });
+
+  try {
+    const refusal = proposal.refusal ?? (authority && (await authority.verify(call)));
+    if (refusal) {
+      refuse(decision, refusal);
+    } else {
+      const facts = callFacts(scope);
+      const action: Action = request
+        ? { ...request, facts }
+        : { kind: "tool", name: tool, args: json, facts };
+      const [ruling] = await session.bound.check(inputs, [action]);
+      applyRuling(scope, proposal, decision, ruling as Ruling);
+    }
+    if (decision.verdict === "ask" && !decision.proceed && (request || decision.transforms.length === 0)) {
+      settlement = await settleAsk(session, decision, proposal);
+      if (settlement && !("pause" in settlement)) {
+        decision.approval = settlement.approval;
+        if ("refusal" in settlement) decision.reasons = [...decision.reasons, settlement.refusal];
+        else decision.proceed = true;
+      }
+    }
+    const overdrawn = decision.proceed && authority && (await authority.charge(call));
+    if (overdrawn) refuse(decision, overdrawn);
+    if (decision.verdict !== "allow" || !decision.proceed) await session.bound.saveDecision?.(decision);
+  } catch (error) {
+    throw fatal(scope, error);
+  }
+
+  Object.freeze(decision);
+  authority?.observe(decision);
+  if (witnessed) {
+    const { verdict, proceed } = decision;
+    const reasons = decision.reasons.map((reason) => reason.code);
+    tell(scope, decision, {
+      type: "tool.authorized",
+      verdict,
+      proceed,
+      reasons,
+      policyVersion: session.policy.hash,
+    });
+  }
+  notify(scope, decision);
+  if (settlement && "pause" in settlement) throw settlement.pause;
+
+  const suspendApproval = settlement && "suspend" in settlement ? settlement.suspend : undefined;
+  const started = witnessed ? performance.now() : 0;
+  const suspend = async (): Promise<void> => {
+    try {
+      await suspendApproval?.();
+      await authority?.suspend(call);
+    } catch (error) {
+      throw fatal(scope, error);
+    }
+  };
+  return {
+    decision,
+    finish(outcome) {
+      if (witnessed)
+        tell(scope, decision, { type: "tool.executed", outcome, durationMs: performance.now() - started });
+      return outcome === "interrupted" ? suspend() : undefined;
+    },
+  };
+}

@@ -1,0 +1,83 @@
+import type { Decision } from "../engine/decision.js";
+import type { Engine } from "../engine/engine.js";
+import type { Credentials } from "../grants/credentials.js";
+import type { EvidenceOption } from "../grants/evidence.js";
+import type { Fact, Policy } from "../policy/types.js";
+import {
+  checkOptions,
+  has,
+  invalidOption,
+  isFunction,
+  isName,
+  isString,
+  listOf,
+  type OptionRules,
+  oneOf,
+} from "./option-rules.js";
+
+export type Answer = boolean | { approved: boolean; by?: string };
+
+export interface SessionOptions {
+  /** A string is the path of a policy file. */
+  policy: string | URL | Policy;
+  /**
+   * With an id the graph outlives the call, and the same id rejoins it. Without one it is dropped at the end,
+   * so a checkpointed run is refused. Overlapping calls on one id must agree on policy, facts and principal.
+   */
+  id?: string;
+  engine?: Engine;
+  /** Default "local". A remote engine takes principal, roles and tenant from its authentication. */
+  principal?: string;
+  roles?: readonly string[];
+  /** Default "default". */
+  tenant?: string;
+  /** An unverified label. It is hashed into every node, so marks hold only under the same entity. */
+  entity?: string;
+  /** Rows of `PolicyMetadata`. */
+  facts?: readonly Fact[];
+  /** "observe" reports what the policy denies, but lets it run. Grants hold in both. Default "enforce". */
+  mode?: "enforce" | "observe";
+  /** Hears every decision. It cannot change one, and its errors become process warnings. */
+  onDecision?: (decision: Decision) => void;
+  /** Answers an `ask` verdict. Without it the run pauses if it has a checkpointer, or else the call is denied. */
+  onAsk?: (request: Decision) => Answer | Promise<Answer>;
+  /** Receives this session's evidence events, beside the sinks given to `configure`. */
+  evidence?: EvidenceOption;
+  /** Gets this session's tools their tokens. */
+  credentials?: Credentials;
+}
+
+const isFact = (fact: unknown): boolean =>
+  Array.isArray(fact) &&
+  fact.length <= 3 &&
+  isString(fact[0]) &&
+  isString(fact[1]) &&
+  (fact[2] === undefined || isString(fact[2]));
+
+const isCompiled = has("evaluate");
+const NAME = [isName, "a string that is not empty"] as const;
+const FUNCTION = [isFunction, "a function"] as const;
+
+const RULES: OptionRules<SessionOptions> = {
+  policy: [
+    (value) => isName(value) || value instanceof URL || isCompiled(value),
+    "a path, a file URL or the result of compilePolicy()",
+  ],
+  id: NAME,
+  engine: [has("bind"), "an engine, such as localEngine()"],
+  principal: NAME,
+  roles: [listOf(isName), "a list of role names"],
+  tenant: NAME,
+  entity: [isString, "a string"],
+  facts: [listOf(isFact), "a list of [relation, a] or [relation, a, b], all strings"],
+  mode: [oneOf("enforce", "observe"), '"enforce" or "observe"'],
+  onDecision: FUNCTION,
+  onAsk: FUNCTION,
+  evidence: [() => true, "a function or a list of them"],
+  credentials: FUNCTION,
+};
+
+export function checkSessionOptions(options: SessionOptions): void {
+  checkOptions("session", options, RULES);
+  if (options.policy === undefined) throw invalidOption("session", "policy is required");
+}

@@ -1,0 +1,131 @@
+import { randomUUID } from "node:crypto";
+import type { Decision } from "../engine/decision.js";
+import { NODE_ID_PREFIX } from "../engine/engine.js";
+import { EngineError } from "../errors.js";
+import type { NodeContent, Role, ToolRef } from "../policy/graph-view.js";
+import { withNotes } from "../policy/node-notes.js";
+import { authorize } from "./authorize.js";
+import { plainJson } from "./json.js";
+import {
+  checkOptions,
+  invalidOption,
+  isBoolean,
+  isName,
+  isObject,
+  isString,
+  listOf,
+  type OptionRules,
+  oneOf,
+} from "./option-rules.js";
+import { assertLive, fatal, requireScope } from "./scope.js";
+import { unattributedContent } from "./unattributed.js";
+
+interface NamedCall {
+  name: string;
+  args: unknown;
+}
+
+export interface RecordedMessage {
+  text: string;
+  role: Role;
+  agent?: string;
+  /** Ids of the nodes that it was computed from. */
+  inputs?: readonly string[];
+  /** The call that it is the successful result of. Gives `ToolResult` and `ToolOutput`. */
+  resultOf?: NamedCall;
+  /** The tool whose failure it reports. Gives `ToolOutput` only. */
+  errorOf?: { name: string };
+  /** The calls that a model's message asks for. */
+  calls?: readonly NamedCall[];
+  /** Its origin is unknown: it is recorded as unattributed input, whatever its role. */
+  unattributed?: boolean;
+}
+
+export interface CheckOptions {
+  /** Ids of the nodes that ask for the call. Required outside a tool body. */
+  inputs?: readonly string[];
+}
+
+const isCall = (value: unknown): boolean => isObject(value) && isName(value.name);
+const INPUTS = [listOf(isString), "a list of node ids"] as const;
+
+const MESSAGE_RULES: OptionRules<RecordedMessage> = {
+  text: [isString, "a string"],
+  role: [oneOf("system", "user", "llm", "agent"), '"system", "user", "llm" or "agent"'],
+  agent: [isString, "a string"],
+  inputs: INPUTS,
+  resultOf: [isCall, "{ name, args }"],
+  errorOf: [isCall, "{ name }"],
+  calls: [listOf(isCall), "a list of { name, args }"],
+  unattributed: [isBoolean, "true or false"],
+};
+const CHECK_RULES: OptionRules<CheckOptions> = { inputs: INPUTS };
+
+const toRef = ({ name, args }: NamedCall): ToolRef => ({ name, arguments: plainJson(args ?? {}) });
+
+function contentOf(message: RecordedMessage): NodeContent {
+  const { text, role, agent, resultOf, errorOf, calls } = message;
+  if (message.unattributed) return unattributedContent(JSON.stringify(text), agent ?? "app");
+  const content: NodeContent = { text, role };
+  if (agent !== undefined) content.agent = agent;
+  if (calls?.length) content.tools = calls.map(toRef);
+  if (resultOf) content.derivedFrom = toRef(resultOf);
+  if (errorOf) content.metadata = withNotes({ output: errorOf.name });
+  return content;
+}
+
+/**
+ * Records a message of any agent loop and returns its node id. In a tool body the node also depends on what
+ * the body has read, and the body counts as having read it.
+ */
+export async function record(message: RecordedMessage): Promise<string> {
+  const scope = requireScope("record()");
+  checkOptions("record", message, MESSAGE_RULES);
+  if (message.text === undefined || !message.role)
+    throw invalidOption("record", "text and role are required");
+  if (message.resultOf && message.errorOf)
+    throw invalidOption("record", "give resultOf or errorOf, not both");
+  assertLive(scope);
+  const { session, computation } = scope;
+  const given = message.inputs ?? [];
+  // Anything else would be taken for an alias.
+  const unknown = given.find((input) => !input.startsWith(NODE_ID_PREFIX));
+  if (unknown !== undefined) {
+    throw fatal(
+      scope,
+      new EngineError("unknown_node", `record: ${JSON.stringify(unknown)} is not a node id.`),
+    );
+  }
+  const inputs = [...new Set(computation ? [...given, ...computation.inputs()] : given)];
+  const node = await session.add(randomUUID(), contentOf(message), inputs);
+  computation?.consume(node);
+  return node;
+}
+
+/**
+ * Checks one call of any agent loop; run it only if `proceed` is true. The policy sees `inputs` as `Current`,
+ * and what they were computed from as `CurrentDepends`. In a tool body, the body's inputs are added.
+ */
+export async function checkToolCall(
+  name: string,
+  args: unknown,
+  options: CheckOptions = {},
+): Promise<Decision> {
+  const scope = requireScope("checkToolCall()");
+  if (!isName(name)) throw invalidOption("checkToolCall", "name must be a string that is not empty");
+  checkOptions("checkToolCall", options, CHECK_RULES);
+  const json = plainJson(args ?? {});
+  const { computation } = scope;
+  if (!computation && !options.inputs) {
+    throw invalidOption(
+      "checkToolCall",
+      "outside a tool body, pass { inputs } with the ids that record() gave",
+    );
+  }
+  let inputs = [...(options.inputs ?? [])];
+  if (computation) {
+    assertLive(scope);
+    inputs = [...new Set([...inputs, ...(await computation.current())])];
+  }
+  return (await authorize(scope, { tool: name, json, inputs })).decision;
+}

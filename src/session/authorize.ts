@@ -120,7 +120,7 @@ export async function authorize(scope: Scope, proposal: Proposal): Promise<Autho
     } else {
       const facts = callFacts(scope);
       const action: Action = request
-        ? { ...request, facts }
+        ? { ...request, facts: [...facts, ...(request.facts ?? [])] }
         : { kind: "tool", name: tool, args: json, facts };
       const [ruling] = await session.bound.check(inputs, [action]);
       applyRuling(scope, proposal, decision, ruling as Ruling);

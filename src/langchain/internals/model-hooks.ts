@@ -1,0 +1,270 @@
+import { AsyncResource } from "node:async_hooks";
+import { Computation } from "../../session/computation.js";
+import { isObject } from "../../session/option-rules.js";
+import { assertLive, currentScope, fatal, inScope, type Scope } from "../../session/scope.js";
+import { recordUnattributed } from "../../session/unattributed.js";
+import { messageContent } from "../messages/content.js";
+import { derive } from "../messages/identify.js";
+import { hasMark, type Mark } from "../messages/mark.js";
+import { Recorder, withoutMark } from "../messages/recorder.js";
+import { unfinishedCalls, withdrawUnfinishedCalls } from "../messages/truncation.js";
+import { ambientOf } from "./ambient.js";
+import { checkModelCall, usedProviderTool } from "./hidden-input.js";
+import { copyMessage, ensureId, type Message, toMessage } from "./message-objects.js";
+import { patch } from "./patch.js";
+import type { Run } from "./run.js";
+import type { AsyncCaller, CallOptions, ChatModel } from "./shapes.js";
+
+/** A model call that is ready: what the model is handed, and the scope that its own code runs in. */
+interface Prepared {
+  messages: Message[];
+  scope: Scope;
+  /** Undefined if the call is not recorded. */
+  call?: Computation;
+}
+
+/** The agent's own system prompt as it was given, if `message` is that and no middleware has changed it. */
+function staticPrompt(run: Run, message: Message | undefined): Message | undefined {
+  const prompt = run.agent?.systemPrompt;
+  if (message?.type !== "system" || typeof prompt !== "string")
+    return message === prompt ? message : undefined;
+  const { content } = message;
+  const text = Array.isArray(content) && content.length === 1 ? content[0]?.text : content;
+  return text === prompt ? { type: "system", content: prompt } : undefined;
+}
+
+/** The nodes of `messages`, and the messages without their marks. */
+async function identifyPrompt(
+  scope: Scope,
+  computation: Computation,
+  messages: Message[],
+  run?: Run,
+): Promise<[string[], Message[]]> {
+  const recorder = Recorder.of(scope.session);
+  const nodes = messages.map((message) => recorder.nodeOf(message));
+  const unmarked = messages.map((message, index) => withoutMark(message, nodes[index] !== undefined));
+  const prompt = run && nodes[0] === undefined && staticPrompt(run, messages[0]);
+  if (prompt) {
+    nodes[0] = await (run.systemPrompt ??= scope.session.add(
+      "forebear:system",
+      messageContent(prompt, {}),
+      run.entry,
+    ));
+  }
+  if (!nodes.includes(undefined)) return [nodes as string[], unmarked];
+  const unknown = [...nodes.keys()].filter((index) => nodes[index] === undefined);
+  const rewritten = unknown.map((index) => messages[index] as Message);
+  const derived = await derive(computation, rewritten, { mark: false, reuse: run?.rewrites });
+  if (run && rewritten.some(({ type }) => type !== "system")) run.mayBeEdited = true;
+  unknown.forEach((index, position) => (nodes[index] = derived[position]));
+  // Input lists share their prefixes, so a system prompt that may change at every step goes last.
+  if (unknown[0] === 0 && rewritten[0]?.type === "system") nodes.push(nodes.shift());
+  return [nodes as string[], unmarked];
+}
+
+async function prepare(
+  scope: Scope,
+  model: ChatModel,
+  messages: Message[],
+  options: CallOptions = {},
+): Promise<Prepared> {
+  const ambient = ambientOf(scope);
+  const { run, task } = ambient;
+  const { computation, session } = scope;
+  const unrecorded = (): Prepared => ({ messages: messages.map((message) => withoutMark(message)), scope });
+  if (!run || !computation) return unrecorded();
+  assertLive(scope);
+  const modelNode = task?.modelName !== undefined && computation === task.computation ? task : undefined;
+  let offered: string[];
+  try {
+    offered = checkModelCall(model, options, {
+      agent: modelNode && run.agent,
+      granted: scope.authority !== undefined,
+    });
+  } catch (error) {
+    throw fatal(scope, error);
+  }
+  for (const tool of offered) computation.consume(await recordUnattributed(session, `provider tool:${tool}`));
+  if (ambient.inModel) return unrecorded();
+
+  const before = computation.inputs();
+  const [sent, unmarked] = await identifyPrompt(scope, computation, messages, modelNode && run);
+  // An agent's model reads exactly what it is sent. Other code may have put anything that it read in the prompt.
+  const seeds = new Set(modelNode?.seeds);
+  const inputs = modelNode
+    ? [...run.entry, ...sent, ...run.stateInputs, ...before.filter((node) => !seeds.has(node))]
+    : [...sent, ...before];
+  const call = new Computation(session, inputs, { parent: computation });
+  return {
+    messages: unmarked,
+    call,
+    scope: { ...scope, computation: call, adapter: { ...ambient, inModel: true } },
+  };
+}
+
+/** Answers that are already some run's. A cache or a scripted model hands one object to many. */
+const taken = new WeakSet<Message>();
+
+async function recordAnswer(scope: Scope, call: Computation, given: Message): Promise<Message> {
+  const { session, computation } = scope;
+  const { task } = ambientOf(scope);
+  ensureId(given);
+  const answer = taken.has(given) || hasMark(given) ? copyMessage(given) : given;
+  taken.add(answer);
+  withdrawUnfinishedCalls(answer);
+  if (usedProviderTool(answer)) call.consume(await recordUnattributed(session, "provider tool"));
+  const recorder = Recorder.of(session);
+  const inputs = call.inputs();
+  // The agent's node is about to name the answer. Recording it under that name saves recording it twice.
+  const { name } = answer;
+  const finalName = (computation === task?.computation && task?.modelName) || name;
+  const [mark] = await recorder.describe([{ message: { ...answer, name: finalName }, standing: {}, inputs }]);
+  answer.name = finalName;
+  recorder.mark(answer, mark as Mark);
+  answer.name = name;
+  computation?.consume((mark as Mark).node, inputs);
+  return answer;
+}
+
+function promptOf(input: unknown): Message[] {
+  if (isObject(input) && typeof input.toChatMessages === "function") return input.toChatMessages();
+  return (Array.isArray(input) ? input : [input]).map(toMessage);
+}
+
+/** Streams a model's answer to code that will assemble it by itself, and so has read all that the model did. */
+async function* streamAnswer<Chunk>(
+  scope: Scope,
+  prepared: Promise<Prepared>,
+  start: (messages: Message[]) => AsyncGenerator<Chunk>,
+): AsyncGenerator<Chunk> {
+  const { messages, call, scope: inner } = await prepared;
+  const chunks = start(messages);
+  if (call) scope.computation?.consumeAll(call.inputs());
+  try {
+    for (;;) {
+      const step = await inScope(inner, () => chunks.next());
+      if (step.done) return;
+      yield step.value;
+    }
+  } finally {
+    await chunks.return(undefined);
+    if (call) scope.computation?.consumeAll(call.inputs());
+  }
+}
+
+export function hookModels(prototype: ChatModel): void {
+  patch(
+    prototype,
+    "generate",
+    (original) =>
+      async function (this: ChatModel, prompts, options, callbacks) {
+        const scope = currentScope();
+        if (!scope) return original.call(this, prompts, options, callbacks);
+        const calls: Prepared[] = [];
+        for (const prompt of prompts) calls.push(await prepare(scope, this, prompt.map(toMessage), options));
+        // Several prompts go out together, so their requests are checked with the inputs of all.
+        const [first, ...others] = calls;
+        for (const { call } of others) first?.call?.consumeAll(call?.inputs() ?? []);
+        const unmarked = calls.map(({ messages }) => messages);
+        let result: Awaited<ReturnType<ChatModel["generate"]>>;
+        try {
+          result = await inScope(first?.scope ?? scope, () =>
+            original.call(this, unmarked, options, callbacks),
+          );
+        } catch (error) {
+          // An error can quote the prompt.
+          if (first?.call) scope.computation?.consumeAll(first.call.inputs());
+          scope.latch?.check();
+          throw error;
+        }
+        if (!first?.call) return result;
+        assertLive(scope);
+        for (const [index, generations] of result.generations.entries()) {
+          for (const [position, generation] of generations.entries()) {
+            if (!generation.message) continue;
+            const message = await recordAnswer(scope, calls[index]?.call ?? first.call, generation.message);
+            if (message !== generation.message)
+              result.generations[index] = generations.with(position, { ...generation, message });
+          }
+        }
+        return result;
+      },
+  );
+
+  patch(
+    prototype,
+    "_streamIterator",
+    (original) =>
+      function (this: ChatModel, input, options) {
+        const scope = currentScope();
+        if (!scope) return original.call(this, input, options);
+        const stream = async function* (model: ChatModel): AsyncGenerator<Message> {
+          const prepared = prepare(scope, model, promptOf(input), options);
+          const streamed: Message["tool_call_chunks"] = [];
+          const metadata: Record<string, unknown> = {};
+          for await (const chunk of streamAnswer(scope, prepared, (messages) =>
+            original.call(model, messages, options),
+          )) {
+            streamed.push(...(chunk.tool_call_chunks ?? []));
+            Object.assign(metadata, chunk.response_metadata);
+            if (usedProviderTool(chunk))
+              scope.computation?.consume(await recordUnattributed(scope.session, "provider tool"));
+            yield chunk;
+          }
+          const ids = new Set(streamed.map(({ id }) => id).filter(Boolean));
+          const calls = [...ids].map((id) => ({ id, name: "", args: {} }));
+          const answer = {
+            type: "ai",
+            content: "",
+            tool_calls: calls,
+            tool_call_chunks: streamed,
+            response_metadata: metadata,
+          };
+          for (const { id } of unfinishedCalls(answer).keys())
+            ambientOf(scope).task?.unfinishedCallIds.add(id);
+        };
+        return stream(this);
+      },
+  );
+
+  if (!("_streamChatModelEvents" in prototype)) return;
+  patch(
+    prototype,
+    "streamEvents",
+    (original) =>
+      function (this: ChatModel, input, options, ...rest) {
+        const scope = currentScope();
+        // The numbered versions are Runnable's, and end in `_streamIterator`.
+        if (!scope || options?.version === "v1" || options?.version === "v2")
+          return original.call(this, input, options, ...rest);
+        const events: ChatModel["_streamChatModelEvents"] = (messages, callOptions) =>
+          streamAnswer(scope, prepare(scope, this, messages, options), (unmarked) =>
+            this._streamChatModelEvents(unmarked, callOptions),
+          );
+        const view = new Proxy(this, {
+          get: (model, name) => (name === "_streamChatModelEvents" ? events : Reflect.get(model, name)),
+        });
+        return original.call(view, input, options, ...rest);
+      },
+  );
+}
+
+/** A call that waits in a queue, as under `maxConcurrency`, would run in the context of the one before it. */
+export function hookQueues(prototype: AsyncCaller): void {
+  patch(
+    prototype,
+    "call",
+    (original) =>
+      function (this: AsyncCaller, callable, ...args) {
+        return original.call(this, AsyncResource.bind(callable), ...args);
+      },
+  );
+  patch(
+    prototype,
+    "callWithOptions",
+    (original) =>
+      function (this: AsyncCaller, options, callable, ...args) {
+        return original.call(this, options, AsyncResource.bind(callable), ...args);
+      },
+  );
+}

@@ -1,0 +1,85 @@
+import { isGraphBubbleUp, isGraphInterrupt } from "@langchain/langgraph";
+import { Computation } from "../../session/computation.js";
+import { assertLive, inScope, type Scope } from "../../session/scope.js";
+import { derive } from "../messages/identify.js";
+import { hasMark } from "../messages/mark.js";
+import { Recorder, wasSighted } from "../messages/recorder.js";
+import { withdrawUnfinishedCalls } from "../messages/truncation.js";
+import { type Ambient, ambientOf } from "./ambient.js";
+import { grantedModelNode } from "./catalog.js";
+import { copyMessage, type Message } from "./message-objects.js";
+import type { Run } from "./run.js";
+import {
+  type Config,
+  type GraphNode,
+  isToolNode,
+  MODEL_NODE,
+  type Runnable,
+  START,
+  taskIdOf,
+} from "./shapes.js";
+import { Task } from "./task.js";
+import { replaceMessages } from "./updates.js";
+
+/** Gives `output` with every message in it marked. Those that are new or edited derive from `computation`. */
+export async function markOutput(
+  computation: Computation,
+  output: unknown,
+  coerce: boolean,
+): Promise<unknown> {
+  const recorder = Recorder.of(computation.session);
+  const unknown: Message[] = [];
+  const collect = (message: Message): Message => {
+    if (recorder.nodeOf(message) !== undefined) return message;
+    const own = wasSighted(message) ? message : copyMessage(message);
+    if (!hasMark(own)) withdrawUnfinishedCalls(own);
+    unknown.push(own);
+    return own;
+  };
+  const marked = replaceMessages(output, collect, coerce);
+  if (unknown.length > 0) computation.consumeAll(await derive(computation, unknown, { mark: true }));
+  return marked;
+}
+
+async function runNode(
+  scope: Scope,
+  run: Run,
+  name: string,
+  node: Runnable,
+  input: unknown,
+  config?: Config,
+): Promise<unknown> {
+  assertLive(scope);
+  const id = taskIdOf(config);
+  const isModelNode = run.isAgent && name === MODEL_NODE;
+  const computation = new Computation(run.session, run.stepInputs, { parent: run.frontier, key: id });
+  const task = new Task(run, id, computation, isModelNode ? node.name : undefined);
+  const adapter: Ambient = { run, task, depth: ambientOf(scope).depth };
+  const runnable = isModelNode && scope.authority ? grantedModelNode(node) : node;
+  if (!run.isAgent || (!isModelNode && !isToolNode(node))) run.mayBeEdited = true;
+  try {
+    const output = await inScope({ ...scope, computation, adapter }, () => runnable.invoke(input, config));
+    assertLive(scope);
+    return await markOutput(computation, output, run.isAgent);
+  } catch (error) {
+    scope.latch?.check();
+    if (isGraphInterrupt(error)) throw await task.pause(error);
+    // An error handler runs in the same step, and the error may quote whatever the node read.
+    if (!isGraphBubbleUp(error)) run.stepInputs = [...new Set([...run.stepInputs, ...computation.inputs()])];
+    throw error;
+  } finally {
+    computation.close();
+    run.frontier.absorb(task.seeds, computation);
+  }
+}
+
+/** Stand-ins for a graph's nodes, for one run. The graph itself may be running elsewhere, so it is not changed. */
+export function guardNodes(scope: Scope, run: Run): Record<string, GraphNode> {
+  const guard = ([name, node]: [string, GraphNode]): [string, GraphNode] => {
+    if (name === START) return [name, node];
+    const bound: Runnable = Object.create(node.bound);
+    bound.invoke = (input, config) => runNode(scope, run, name, node.bound, input, config);
+    return [name, Object.assign(Object.create(node), { bound })];
+  };
+  return Object.fromEntries(Object.entries(run.loop.nodes).map(guard));
+}

@@ -1,0 +1,71 @@
+import type { ActiveSession } from "../../session/active-session.js";
+import type { Approval } from "../../session/approval.js";
+import { Computation } from "../../session/computation.js";
+import type { Mark } from "../messages/mark.js";
+import { Recorder } from "../messages/recorder.js";
+import type { AgentOptions, Loop } from "./shapes.js";
+import type { Task } from "./task.js";
+
+export interface RunFields {
+  session: ActiveSession;
+  loop: Loop;
+  /** The run whose node or tool body started this one. */
+  outer: Run | undefined;
+  outerTask: Task | undefined;
+  /** That node or tool body. */
+  caller: Computation | undefined;
+  /** What the caller had read when it started this run. */
+  entry: readonly string[];
+  isAgent: boolean;
+  agent: AgentOptions | undefined;
+}
+
+/** One guarded execution of a graph. */
+export class Run {
+  readonly session: ActiveSession;
+  readonly recorder: Recorder;
+  readonly loop: Loop;
+  readonly outerTask: Task | undefined;
+  readonly entry: readonly string[];
+  /** `createAgent` built the graph, so its nodes pass data only through its state. */
+  readonly isAgent: boolean;
+  /** Undefined for a custom graph, and for an agent's graph that was taken before `instrument()`. */
+  readonly agent: AgentOptions | undefined;
+  readonly thread: string | undefined;
+  /** An interrupt can be resumed. */
+  readonly canPause: boolean;
+  /** The approvals that the resume which started the outermost run carries, by request. */
+  readonly answers: Map<string, Approval>;
+  /** Nodes whose ancestry covers all that a graph node could read now. */
+  readonly frontier: Computation;
+  /** The frontier, and what it has dropped: all that the caller could have seen. */
+  readonly everything: Computation;
+  /** The frontier when the step began, so that siblings do not see each other's results. */
+  stepInputs: readonly string[] = [];
+  /** What the state's keys, other than lists of messages, were computed from. */
+  stateInputs: readonly string[] = [];
+  /** Messages may have been edited in place since they were last compared with their records. */
+  mayBeEdited = true;
+  /** Messages that the input held, whose tool calls are history. */
+  readonly history = new Set<string>();
+  /** Rewrites that were sent to the agent's model. */
+  readonly rewrites = new Map<string, Mark>();
+  systemPrompt: Promise<string> | undefined;
+
+  constructor({ session, loop, outer, outerTask, caller, entry, isAgent, agent }: RunFields) {
+    this.session = session;
+    this.recorder = Recorder.of(session);
+    this.loop = loop;
+    this.outerTask = outerTask;
+    this.entry = entry;
+    this.isAgent = isAgent;
+    this.agent = agent;
+    const thread = loop.config.configurable?.thread_id as string | number | undefined;
+    this.thread = loop.checkpointer && thread !== undefined ? String(thread) : undefined;
+    this.canPause = loop.checkpointer !== undefined && session.named && (outer?.canPause ?? true);
+    this.answers = new Map(outer?.answers);
+    this.frontier = new Computation(session, entry, { parent: caller });
+    this.everything = new Computation(session, []);
+    this.everything.follow(this.frontier);
+  }
+}

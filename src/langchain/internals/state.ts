@@ -1,0 +1,183 @@
+import { recallOrigin, rememberOrigin } from "../../session/origins.js";
+import { recordUnattributed } from "../../session/unattributed.js";
+import { admit, derive } from "../messages/identify.js";
+import { hasMark } from "../messages/mark.js";
+import { copySighted, wasSighted } from "../messages/recorder.js";
+import { castShadow, matchesShadow, type Shadow } from "../messages/shadow.js";
+import { copyMessage, isMessage, type Message } from "./message-objects.js";
+import type { Run } from "./run.js";
+import { type Channel, NO_TASK, START } from "./shapes.js";
+import { holdsText, isEmpty, messagesWithin, subjectOf } from "./state-values.js";
+
+/** Who changed the channels: a checkpoint that was loaded, the run's input, or the nodes of one step. */
+export type Writer = "checkpoint" | "input" | "nodes";
+
+const SENDS = "__pregel_tasks";
+const isSignal = (channel: string): boolean =>
+  /^(branch:|join:|jumpTo$|__(interrupt|resume|error|no_writes)__$)/.test(channel);
+const subjectOfTask = (task: string): string => subjectOf(["task"], task);
+
+/**
+ * Follows a run's state from step to step. A list of messages carries its ancestry in marks. Any other value
+ * stands for all that the run had read when it changed, and the session remembers that for later turns.
+ */
+export class StateTracker {
+  readonly #run: Run;
+  readonly #channels: [string, Channel][];
+  readonly #lists = new Map<string, { messages: Message[]; nodes: string[] }>();
+  readonly #values = new Map<string, { value: unknown; shadow: Shadow; origin: readonly string[] }>();
+  /** What the tasks that finished before a pause had read. */
+  readonly #resumed: string[] = [];
+
+  constructor(run: Run) {
+    this.#run = run;
+    const { channels, nodes } = run.loop;
+    // An agent's Sends only repeat its state, and a StateGraph's first channel only repeats its input.
+    const repeats = (key: string): boolean =>
+      (key === SENDS && run.isAgent) || (key === START && START in nodes);
+    this.#channels = Object.entries(channels).filter(([key]) => !isSignal(key) && !repeats(key));
+  }
+
+  get hasMessages(): boolean {
+    return this.#lists.size > 0;
+  }
+
+  /** The tasks of an unfinished step whose results are saved, other than in messages that carry marks. */
+  #savedTasks(): Set<string> {
+    const needsOrigin = ([task, channel, value]: [string, string, unknown]): boolean =>
+      task !== NO_TASK &&
+      !isSignal(channel) &&
+      !(this.#run.isAgent && channel === SENDS) &&
+      ![value].flat().every((item) => isMessage(item) && hasMark(item));
+    return new Set(this.#run.loop.checkpointPendingWrites.filter(needsOrigin).map(([task]) => task));
+  }
+
+  async restore(): Promise<void> {
+    const { session, loop } = this.#run;
+    if (!loop.checkpointer) return;
+    await this.settle("checkpoint");
+    for (const task of loop.isResuming ? this.#savedTasks() : []) {
+      const origin = await recallOrigin(session, subjectOfTask(task));
+      this.#resumed.push(...(origin ?? [await recordUnattributed(session, "saved task result")]));
+    }
+  }
+
+  /** Leaves what a later run needs: the origins of saved task results, and of state that may be passed back. */
+  async finish(): Promise<void> {
+    const { session, loop, frontier } = this.#run;
+    if (loop.checkpointer) {
+      for (const task of this.#savedTasks())
+        await rememberOrigin(session, subjectOfTask(task), frontier.inputs());
+      return;
+    }
+    for (const [key, { value, origin }] of this.#values) {
+      if (origin.length > 0 && holdsText(value))
+        await rememberOrigin(session, subjectOf(["state", key], value), origin);
+    }
+  }
+
+  async settle(writer: Writer): Promise<void> {
+    const run = this.#run;
+    const changed: [string, Channel, unknown][] = [];
+    let shrank = false;
+    for (const [key, channel] of this.#channels) {
+      const value = channel.isAvailable() ? channel.get() : undefined;
+      const list = isMessage(value) ? [value] : value;
+      const previous = this.#values.get(key);
+      if (Array.isArray(list) && list.length > 0 && list.every(isMessage)) {
+        this.#values.delete(key);
+        shrank = (await this.#settleList(key, list, writer, list === value)) || shrank;
+      } else if (!previous || !matchesShadow(value, previous.shadow)) {
+        shrank = this.#lists.delete(key) || shrank;
+        changed.push([key, channel, value]);
+      }
+    }
+    if (changed.length > 0) await this.#settleValues(changed, writer);
+    run.mayBeEdited = false;
+    if (writer !== "nodes" || (shrank && run.isAgent)) this.#restartFrontier(writer);
+    run.stepInputs = run.frontier.inputs();
+  }
+
+  /** What has left an agent's state, as by trimming, can reach none of its nodes any more. */
+  #restartFrontier(writer: Writer): void {
+    const { frontier, everything, entry, stateInputs } = this.#run;
+    if (writer === "nodes") everything.consumeAll(frontier.inputs());
+    const messages = [...this.#lists.values()].flatMap(({ nodes }) => nodes);
+    frontier.restart([...entry, ...messages, ...stateInputs, ...this.#resumed]);
+  }
+
+  /** Returns whether a message was removed or replaced. */
+  async #settleList(key: string, list: Message[], writer: Writer, isOwnList: boolean): Promise<boolean> {
+    const run = this.#run;
+    const before = this.#lists.get(key) ?? { messages: [], nodes: [] };
+    const isSame = (index: number): boolean =>
+      list[index] === before.messages[index] &&
+      (!run.mayBeEdited || run.recorder.nodeOf(list[index] as Message) === before.nodes[index]);
+    let kept = 0;
+    while (kept < before.nodes.length && isSame(kept)) kept++;
+    if (kept === list.length && kept === before.nodes.length) return false;
+
+    if (writer === "nodes" && isOwnList) {
+      // A node put it there by hand, and may share it with other runs.
+      for (let index = kept; index < list.length; index++) {
+        const message = list[index] as Message;
+        if (!wasSighted(message) && !hasMark(message)) list[index] = copyMessage(message);
+      }
+    }
+    const rest = list.slice(kept);
+    const found =
+      writer === "nodes"
+        ? await derive(run.frontier, rest, {
+            mark: true,
+            reuse: run.rewrites.size > 0 ? run.rewrites : undefined,
+          })
+        : await admit(run.recorder, rest, run.entry);
+    const replaced = before.nodes.splice(kept);
+    before.messages.length = kept;
+    found.forEach((node, index) => {
+      before.nodes.push(node);
+      before.messages.push(rest[index] as Message);
+      if (node !== replaced[index]) run.frontier.consume(node);
+    });
+    this.#lists.set(key, before);
+    return replaced.some((node, index) => node !== found[index]);
+  }
+
+  async #settleValues(changed: [string, Channel, unknown][], writer: Writer): Promise<void> {
+    const { session, frontier, loop, thread } = this.#run;
+    let step: string | undefined;
+    for (const [key, channel, value] of changed) {
+      const shadow = castShadow(value);
+      let origin: readonly string[];
+      if (isEmpty(value)) origin = [];
+      else if (writer === "checkpoint") origin = await this.#restoredOrigin(key, value);
+      else if (writer === "input") origin = await this.#inputOrigin(key, channel, value);
+      else origin = [(step ??= await session.join(frontier.inputs(), "state"))];
+      this.#values.set(key, { value, shadow, origin });
+      if (writer !== "checkpoint" && loop.checkpointer && !isEmpty(value)) {
+        await rememberOrigin(session, subjectOf(["state", key], value), origin, thread);
+      }
+    }
+    if (step !== undefined) frontier.restart([step]);
+    this.#run.stateInputs = [...new Set([...this.#values.values()].flatMap(({ origin }) => origin))];
+  }
+
+  async #restoredOrigin(key: string, value: unknown): Promise<string[]> {
+    const { session, loop, thread } = this.#run;
+    const isDefault = loop.checkpoint.channel_versions[key] === undefined;
+    if (isDefault) return [];
+    const origin = await recallOrigin(session, subjectOf(["state", key], value), thread);
+    return origin ?? [await recordUnattributed(session, `state:${key}`)];
+  }
+
+  /** The input is the app's own, unless it hands back what an earlier run of this session wrote. */
+  async #inputOrigin(key: string, channel: Channel, value: unknown): Promise<string[]> {
+    const { session, recorder, entry, thread } = this.#run;
+    const merged = channel.lc_graph_name === "LastValue" ? [] : (this.#values.get(key)?.origin ?? []);
+    // Counters and flags are left out: every conversation of a session starts with the same ones.
+    const earlier =
+      (holdsText(value) && (await recallOrigin(session, subjectOf(["state", key], value), thread))) || [];
+    const messages = await admit(recorder, messagesWithin(value).map(copySighted), entry);
+    return [...new Set([...entry, ...merged, ...earlier, ...messages])];
+  }
+}

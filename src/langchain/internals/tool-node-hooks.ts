@@ -1,0 +1,185 @@
+import { InstrumentationError } from "../../errors.js";
+import { authorize } from "../../session/authorize.js";
+import { Computation } from "../../session/computation.js";
+import { denialText } from "../../session/denial.js";
+import { assertLive, currentScope, fatal, inScope, type Scope } from "../../session/scope.js";
+import { canonicalJson } from "../messages/canonical.js";
+import { derive } from "../messages/identify.js";
+import { Recorder, wasSighted } from "../messages/recorder.js";
+import { settings } from "../settings.js";
+import { type Ambient, ambientOf } from "./ambient.js";
+import { copyMessage, isMessage, type Message, type ToolCall } from "./message-objects.js";
+import { markOutput } from "./node-guard.js";
+import { definer, patch } from "./patch.js";
+import type { Run } from "./run.js";
+import { customGraphRefusal } from "./run-guard.js";
+import { type Config, isAgentNode, type Tool, type ToolNode } from "./shapes.js";
+import { assertCheckable, requireSessionIfAsked } from "./tool-hooks.js";
+import { answerWith, answerWithText, errorMessage } from "./tool-results.js";
+import { replaceMessages } from "./updates.js";
+
+function lastModelMessage(state: unknown): Message | undefined {
+  const messages = Array.isArray(state) ? state : (state as { messages?: unknown } | undefined)?.messages;
+  return Array.isArray(messages)
+    ? messages.findLast((item) => isMessage(item) && item.type === "ai")
+    : undefined;
+}
+
+/** Tells `call` from the others of its message, whose ids may repeat or be missing. Undefined if it is not there. */
+function placeOf({ tool_calls: calls = [] }: Message, call: ToolCall, config: Config): string | undefined {
+  const same = (other: ToolCall): boolean =>
+    other === call ||
+    (other.id === call.id &&
+      other.name === call.name &&
+      canonicalJson(other.args) === canonicalJson(call.args));
+  const first = calls.findIndex(same);
+  if (first < 0) return undefined;
+  if (first === calls.findLastIndex(same)) return String(first);
+  // Of equal calls, one that was sent as a task of its own is a copy after a pause, but keeps its task's number.
+  const path = config.metadata?.langgraph_path;
+  const isSent = Array.isArray(path) && path[0] === "__pregel_push";
+  return isSent ? `${first}.${path[1]}` : String(calls.indexOf(call));
+}
+
+/** Denies a tool outside the grant before LangChain can answer with the names or schemas of hidden tools. */
+async function denyUngranted(
+  scope: Scope,
+  frame: Computation,
+  call: ToolCall,
+  tool?: Tool,
+): Promise<Message | undefined> {
+  if (!scope.authority || scope.authority.view(call.name, tool)) return undefined;
+  const json = JSON.stringify(call.args ?? {});
+  const { decision } = await authorize(scope, {
+    tool: call.name,
+    json,
+    inputs: await frame.current(),
+    implementation: tool,
+  });
+  ambientOf(scope).dispatched?.add(call.name);
+  return answerWith(frame, errorMessage(call, denialText(decision)), {});
+}
+
+/** Marks the answer to a call. One that no checked tool gave, such as a cached reply, is still its output. */
+async function markAnswer(
+  frame: Computation,
+  call: ToolCall,
+  output: unknown,
+  dispatched: Set<string>,
+): Promise<unknown> {
+  const recorder = Recorder.of(frame.session);
+  if (isMessage(output) && dispatched.has(call.name) && recorder.nodeOf(output) !== undefined) return output;
+  if (dispatched.has(call.name)) return markOutput(frame, output, false);
+  let answer: Message | undefined;
+  const replaced = replaceMessages(output, (message) => {
+    if (answer || message.type !== "tool" || message.tool_call_id !== call.id) return message;
+    const swapped = recorder.contentOf(recorder.nodeOf(message) ?? "")?.derivedFrom?.name;
+    return swapped !== undefined && dispatched.has(swapped) ? message : (answer = copyMessage(message));
+  });
+  if (answer) await answerWith(frame, answer, { output: call.name });
+  else if (!isMessage(output)) await answerWithText(frame, call.name, "", { output: call.name });
+  return markOutput(frame, replaced, false);
+}
+
+async function dispatch(
+  outer: Scope & { computation: Computation },
+  run: Run,
+  node: ToolNode,
+  [call, config, state]: Parameters<ToolNode["runTool"]>,
+  runTool: () => Promise<unknown>,
+): Promise<unknown> {
+  const { computation: parent, session } = outer;
+  const seeds = parent.inputs();
+  const found = lastModelMessage(state);
+  let request = found && run.recorder.nodeOf(found);
+  if (found && request === undefined) {
+    const scratch = new Computation(session, seeds);
+    [request] = await derive(scratch, [found], { mark: wasSighted(found) });
+  }
+  const place = found && placeOf(found, call, config);
+  const key = place === undefined ? parent.nextKey(call.name) : `${run.thread ?? ""}/${request}/${place}`;
+  const frame = new Computation(session, seeds, { parent, request, key });
+  const dispatched = new Set<string>();
+  const adapter: Ambient = { ...ambientOf(outer), dispatched };
+  const scope: Scope = { ...outer, computation: frame, adapter };
+  try {
+    const tool = node.tools.find(({ name }) => name === call.name);
+    if (request !== undefined && run.history.has(request)) {
+      const text = `Forebear did not run ${call.name}: the call is part of the conversation's history`;
+      return await answerWith(frame, errorMessage(call, text), {});
+    }
+    if (!node.wrapToolCall) {
+      const denial = scope.authority && (await denyUngranted(scope, frame, call, tool));
+      if (denial) return denial;
+    }
+    if (tool) assertCheckable(scope, tool);
+    const output = await inScope(scope, runTool);
+    assertLive(scope);
+    return await markAnswer(frame, call, output, dispatched);
+  } finally {
+    frame.close();
+    parent.absorb(seeds, frame);
+  }
+}
+
+/** Middleware may swap the tool, so the one that reaches the innermost handler is examined too. */
+function hookMiddleware(node: ToolNode): void {
+  patch(node, "wrapToolCall", (chain) => (request, handler) => {
+    const scope = currentScope();
+    const frame = scope?.computation;
+    if (!scope || !frame) return chain(request, handler);
+    return chain(request, async (final) => {
+      const tool = final.tool ?? node.tools.find(({ name }) => name === final.toolCall.name);
+      const denial = await denyUngranted(
+        scope,
+        frame,
+        { ...final.toolCall, name: tool?.name ?? final.toolCall.name },
+        tool,
+      );
+      if (tool && !denial) assertCheckable(scope, tool);
+      return denial ?? handler(final);
+    });
+  });
+}
+
+/** Hooks the class of `node`, which may be langchain's ToolNode or LangGraph's, from any copy. */
+export function hookToolNode(node: ToolNode): void {
+  if (node.wrapToolCall) hookMiddleware(node);
+  let prototype = definer(node, "runTool") as ToolNode;
+  // A subclass's override calls the stock method, and one hook is enough.
+  for (
+    let above: ToolNode | undefined = prototype;
+    above;
+    above = definer(Object.getPrototypeOf(above) ?? {}, "runTool")
+  ) {
+    prototype = above;
+  }
+  // What this throws is outside `handleToolErrors`, so it stops the run.
+  patch(
+    prototype,
+    "runTool",
+    (original) =>
+      async function (this: ToolNode, ...args) {
+        const scope = currentScope();
+        if (!scope) {
+          requireSessionIfAsked(args[0].name);
+          return original.apply(this, args);
+        }
+        assertLive(scope);
+        const { run, task } = ambientOf(scope);
+        const { computation } = scope;
+        if (!settings.customGraphs && !(run?.isAgent && isAgentNode(this))) {
+          throw fatal(
+            scope,
+            customGraphRefusal(`The call of ${args[0].name} by a ToolNode that createAgent did not build`),
+          );
+        }
+        if (!run || !computation) {
+          const problem = `A ToolNode called ${args[0].name} outside any graph, so nothing tells what the call was computed from.`;
+          throw fatal(scope, new InstrumentationError("unguarded_graph", problem));
+        }
+        const answer = dispatch({ ...scope, computation }, run, this, args, () => original.apply(this, args));
+        return task ? task.track(answer) : answer;
+      },
+  );
+}

@@ -1,0 +1,96 @@
+import { randomUUID } from "node:crypto";
+import { ToolMessage } from "@langchain/core/messages";
+import { withNotes } from "../../policy/node-notes.js";
+import type { Computation } from "../../session/computation.js";
+import { derive } from "../messages/identify.js";
+import { hasMark, type Standing } from "../messages/mark.js";
+import { Recorder } from "../messages/recorder.js";
+import { copyMessage, type Message, type ToolCall } from "./message-objects.js";
+import { replaceMessages } from "./updates.js";
+
+export function errorMessage({ id, name }: Pick<ToolCall, "id" | "name">, content: string): Message {
+  return new ToolMessage({
+    content,
+    name,
+    tool_call_id: id as string,
+    status: "error",
+  }) as unknown as Message;
+}
+
+/** The requesting message first, then whatever else was read. */
+export function inputsOf(computation: Computation): string[] {
+  const { request } = computation;
+  const inputs = computation.inputs();
+  return request === undefined ? inputs : [request, ...inputs.filter((input) => input !== request)];
+}
+
+/** Records and marks `message` as the answer of `computation`. */
+export async function answerWith(
+  computation: Computation,
+  message: Message,
+  standing: Standing,
+): Promise<Message> {
+  // A reply that was recorded before, as in a cache, brings the ancestry that it had.
+  if (hasMark(message)) computation.consumeAll(await derive(computation, [message], { mark: false }));
+  const inputs = inputsOf(computation);
+  computation.consume(await Recorder.of(computation.session).record({ message, standing, inputs }), inputs);
+  return message;
+}
+
+/** Records an answer that is no message: a plain value, an error or a bare `Command`. */
+export async function answerWithText(
+  computation: Computation,
+  agent: string,
+  text: string,
+  standing: Standing,
+): Promise<void> {
+  const inputs = inputsOf(computation);
+  const content = {
+    text,
+    role: "agent",
+    agent,
+    derivedFrom: standing.tool,
+    metadata: withNotes(standing),
+  } as const;
+  computation.consume(await computation.session.add(randomUUID(), content, inputs), inputs);
+}
+
+function textOf(value: unknown): string {
+  try {
+    return typeof value === "string" ? value : (JSON.stringify(value) ?? "");
+  } catch {
+    return String(value);
+  }
+}
+
+export interface Outcome {
+  name: string;
+  json: string;
+  callId: string | undefined;
+  approvedBy: string | undefined;
+  /** What the body returned, and what LangChain made of that. */
+  returned: unknown;
+  output: unknown;
+}
+
+/** Records what a body gave. It is evidence of success unless it is a tool message with the status "error". */
+export async function recordOutcome(
+  body: Computation,
+  outcome: Outcome,
+): Promise<{ output: unknown; ok: boolean }> {
+  const { name, json, callId, approvedBy, returned } = outcome;
+  let answer: Message | undefined;
+  const output = replaceMessages(outcome.output, (message) => {
+    const isWhole = message === outcome.output;
+    if (answer || message.type !== "tool" || (!isWhole && message.tool_call_id !== callId)) return message;
+    // A message that the body made itself may be one that it hands to other calls too.
+    const isOwn = isWhole && ![returned].flat().includes(message);
+    return (answer = isOwn ? message : copyMessage(message));
+  });
+  const ok = answer?.status !== "error";
+  const standing: Standing = ok ? { tool: { name, arguments: json } } : { output: name };
+  if (approvedBy !== undefined) standing.approvedBy = approvedBy;
+  if (answer) await answerWith(body, answer, standing);
+  else await answerWithText(body, name, textOf(output), standing);
+  return { output, ok };
+}

@@ -1,0 +1,71 @@
+import { MAX_DEPTH, tooDeep } from "./canonical.js";
+
+/**
+ * A value's leaves and shape in one flat list. Comparing a value with its shadow notices any edit made in
+ * place, and costs a pointer comparison per leaf, however long its strings are.
+ */
+export type Shadow = readonly unknown[];
+
+const LIST = Symbol("list");
+const OBJECT = Symbol("object");
+const END = Symbol("end");
+const DIFFERS = -1;
+
+/** What an object holds outside its properties. */
+function hiddenContent(value: object): unknown {
+  if (value instanceof Map || value instanceof Set) return [...value];
+  if (value instanceof Date) return value.getTime();
+  return ArrayBuffer.isView(value)
+    ? Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString("latin1")
+    : undefined;
+}
+
+function cast(value: unknown, shadow: unknown[], depth: number): void {
+  if (typeof value !== "object" || value === null) return void shadow.push(value);
+  if (depth > MAX_DEPTH) throw tooDeep();
+  if (Array.isArray(value)) {
+    shadow.push(LIST, value.length);
+    for (const item of value) cast(item, shadow, depth + 1);
+    return;
+  }
+  shadow.push(OBJECT);
+  const hidden = value.constructor === Object ? undefined : hiddenContent(value);
+  if (hidden !== undefined) return cast(hidden, shadow, depth + 1);
+  for (const key in value) {
+    shadow.push(key);
+    cast((value as Record<string, unknown>)[key], shadow, depth + 1);
+  }
+  shadow.push(END);
+}
+
+/** The position after `value`, if the shadow holds it at `start`. */
+function compare(value: unknown, shadow: Shadow, start: number): number {
+  if (typeof value !== "object" || value === null)
+    return Object.is(shadow[start], value) ? start + 1 : DIFFERS;
+  if (Array.isArray(value)) {
+    if (shadow[start] !== LIST || shadow[start + 1] !== value.length) return DIFFERS;
+    let position = start + 2;
+    for (let i = 0; i < value.length && position !== DIFFERS; i++)
+      position = compare(value[i], shadow, position);
+    return position;
+  }
+  if (shadow[start] !== OBJECT) return DIFFERS;
+  let position = start + 1;
+  const hidden = value.constructor === Object ? undefined : hiddenContent(value);
+  if (hidden !== undefined) return compare(hidden, shadow, position);
+  for (const key in value) {
+    if (shadow[position] !== key) return DIFFERS;
+    position = compare((value as Record<string, unknown>)[key], shadow, position + 1);
+    if (position === DIFFERS) return DIFFERS;
+  }
+  return shadow[position] === END ? position + 1 : DIFFERS;
+}
+
+export function castShadow(value: unknown): Shadow {
+  const shadow: unknown[] = [];
+  cast(value, shadow, 0);
+  return shadow;
+}
+
+export const matchesShadow = (value: unknown, shadow: Shadow): boolean =>
+  compare(value, shadow, 0) !== DIFFERS;

@@ -1,0 +1,49 @@
+import type { BaseMessage } from "@langchain/core/messages";
+import { invalidOption } from "../session/option-rules.js";
+import { assertLive, requireScope, type Scope } from "../session/scope.js";
+import { copyMessage, isMessage, type Message, toMessage } from "./internals/message-objects.js";
+import { admit } from "./messages/identify.js";
+import { copySighted, Recorder } from "./messages/recorder.js";
+
+async function admitCopies(owner: string, scope: Scope, messages: readonly BaseMessage[]): Promise<string[]> {
+  if (!Array.isArray(messages)) throw invalidOption(owner, "expected a list of messages");
+  assertLive(scope);
+  const copies = messages.map((message) => copySighted(toMessage(message)));
+  // A user's message that a tool body brings in was not typed by this run's user.
+  return admit(Recorder.of(scope.session), copies, scope.computation?.inputs() ?? []);
+}
+
+/**
+ * Counts `messages` as read by the current tool body or graph node. Call it for messages that arrive by a way
+ * that Forebear does not see, such as a variable, a cache or a database.
+ */
+export async function consumeMessages(messages: readonly BaseMessage[]): Promise<void> {
+  const scope = requireScope("consumeMessages()");
+  if (!scope.computation) {
+    throw invalidOption("consumeMessages", "call it in a tool body; between runs, use derivedFrom()");
+  }
+  scope.computation.consumeAll(await admitCopies("consumeMessages", scope, messages));
+}
+
+/**
+ * Gives a marked copy of `message` that has the ancestry of `sources`. Use it when the app itself builds a
+ * message from an earlier answer. The copy does not count as the user's own words.
+ */
+export async function derivedFrom<M extends BaseMessage>(
+  sources: readonly BaseMessage[],
+  message: M,
+): Promise<M> {
+  const scope = requireScope("derivedFrom()");
+  if (!isMessage(message)) throw invalidOption("derivedFrom", "the second argument must be a message object");
+  const given = message as unknown as Message;
+  const recorder = Recorder.of(scope.session);
+  const nodes = await admitCopies("derivedFrom", scope, sources);
+  const [former] = await recorder.verify([copySighted(given)]);
+  const inputs = [
+    ...new Set([...nodes, ...(former ? [former] : []), ...(scope.computation?.inputs() ?? [])]),
+  ];
+  const copy = copyMessage(given);
+  const node = await recorder.record({ message: copy, standing: { derived: true }, inputs });
+  scope.computation?.consume(node);
+  return copy as unknown as M;
+}

@@ -1,0 +1,97 @@
+import { Command, InvalidArgumentError, Option } from "commander";
+import type { CheckOptions } from "./check.js";
+import type { InitOptions } from "./init/init.js";
+import type { ReplayOptions } from "./replay/replay.js";
+import type { TestOptions } from "./scenarios/test.js";
+import { functorsOption } from "./support/functors.js";
+import { addSessionOptions, collect } from "./support/session-options.js";
+
+// Each command's code is imported when it runs, so that the others and --help start quickly.
+
+const jsonOption = (): Option => new Option("--json", "print the result as JSON");
+
+function parseCount(text: string): number {
+  if (!/^\d+$/.test(text)) throw new InvalidArgumentError("It must be a whole number.");
+  return Number(text);
+}
+
+export function initCommand(): Command {
+  return new Command("init")
+    .description("write a starting policy and its scenarios for the tools named")
+    .argument("<tools...>", "names of the agent's tools")
+    .option("--read-only <tools>", "tools that change nothing and tell no outsider anything", collect)
+    .option(
+      "--guard <tool:argument:kind>",
+      "an argument that must come from the user; kind is email, url or your own word",
+      collect,
+    )
+    .option("-o, --output <file>", "where to write the policy; its scenarios go beside it", "policy.dl")
+    .option("--force", "replace files that exist")
+    .addOption(jsonOption())
+    .addHelpText(
+      "after",
+      "\nExample:\n  forebear init read_inbox send_email --read-only read_inbox --guard send_email:to:email",
+    )
+    .action(async (tools: string[], options: InitOptions) =>
+      (await import("./init/init.js")).init(tools, options),
+    );
+}
+
+export function checkCommand(): Command {
+  return new Command("check")
+    .description("report every error in policies, and warn where one is more open than it looks")
+    .argument("<policies...>", "policy files, or directories of *.dl files")
+    .option("--strict", "exit with 1 on warnings too")
+    .addOption(functorsOption())
+    .addOption(jsonOption())
+    .action(async (paths: string[], options: CheckOptions) =>
+      (await import("./check.js")).check(paths, options),
+    );
+}
+
+export function testCommand(): Command {
+  const command = new Command("test")
+    .description("run scenario files, and list the rules that no scenario fired")
+    .argument("[paths...]", "scenario files, or directories of *.test.yaml files (default: this directory)")
+    .option("--policy <file>", "test this policy in place of each file's own")
+    .option("--grep <text>", "run only the scenarios whose name contains this")
+    .option("--require-coverage", "exit with 1 if a rule never fired")
+    .option("--all-rules", "count the rules of included shipped policies too");
+  return addSessionOptions(command)
+    .addOption(functorsOption())
+    .addOption(jsonOption())
+    .action(async (paths: string[], options: TestOptions) =>
+      (await import("./scenarios/test.js")).test(paths, options),
+    );
+}
+
+export function replayCommand(): Command {
+  const command = new Command("replay")
+    .description("show what a policy would have refused in recorded conversations")
+    .argument("<policy>", "the policy file")
+    .argument(
+      "[traces...]",
+      "JSON or JSON Lines files, gzipped or not; directories of them; - for standard input",
+    )
+    .option("--against <policy>", "show the verdicts that differ from this policy's")
+    .option("--conversation <id>", "replay only this conversation; may be repeated", collect)
+    .option("--group-by <path>", "also count by this member of each conversation, such as labels.outcome")
+    .option("--store <location>", "a SQLite file or a postgres:// URL")
+    .option("--session <id>", "a session in that store; may be repeated", collect)
+    .addOption(
+      new Option("--against-stored", "compare with the policy that the session ran under").conflicts(
+        "against",
+      ),
+    )
+    .addOption(
+      new Option("--fail-on <finding>", "exit with 1 on any such finding").choices(["refusal", "change"]),
+    )
+    .option("--limit <count>", "list at most this many calls (default: 20, or all with --json)", parseCount);
+  return addSessionOptions(command)
+    .addOption(functorsOption())
+    .addOption(jsonOption())
+    .addHelpText("after", "\nExample:\n  forebear replay new.dl runs.jsonl.gz --against policy.dl")
+    .action(async (policy: string, traces: string[], options: ReplayOptions) =>
+      (await import("./replay/replay.js")).replay(policy, traces, options),
+    );
+}

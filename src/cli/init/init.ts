@@ -1,0 +1,87 @@
+import { existsSync } from "node:fs";
+import { mkdir, writeFile } from "node:fs/promises";
+import { basename, dirname } from "node:path";
+import { fileError, InputError } from "../support/input-error.js";
+import { print, printJson, safe } from "../support/terminal.js";
+import { type StarterTool, starterPolicy, starterScenarios } from "./starter.js";
+
+export interface InitOptions {
+  readOnly?: string[];
+  guard?: string[];
+  output: string;
+  force?: boolean;
+  json?: boolean;
+}
+
+/** Names that need no escaping in Datalog, in YAML or in a comment. */
+const NAME = /^[\p{L}\p{N}_][\p{L}\p{N}\p{M}_./-]*$/u;
+
+const splitNames = (lists: readonly string[]): string[] =>
+  lists.flatMap((list) => list.split(/[,\s]+/)).filter((name) => name !== "");
+
+function describeTools(names: string[], { readOnly = [], guard = [] }: InitOptions): StarterTool[] {
+  const tools = new Map<string, StarterTool>();
+  const toolNamed = (name: string): StarterTool => {
+    if (!NAME.test(name))
+      throw new InputError(`${JSON.stringify(name)} is not a tool's name: use letters, digits and _ . / -`);
+    const tool = tools.get(name) ?? { name, readOnly: false, guards: [] };
+    tools.set(name, tool);
+    return tool;
+  };
+  for (const name of splitNames(names)) toolNamed(name);
+  if (tools.size === 0) throw new InputError("name at least one tool");
+  const listed = (name: string, option: string): StarterTool => {
+    if (!tools.has(name))
+      throw new InputError(`${option} names ${JSON.stringify(name)}, which is not among the tools`);
+    return toolNamed(name);
+  };
+  for (const name of splitNames(readOnly)) listed(name, "--read-only").readOnly = true;
+  for (const text of guard) {
+    const [name = "", path = "", kind = "value", ...extra] = text.split(":");
+    if (!/^[\p{L}\p{N}_-]+(?:\.[\p{L}\p{N}_-]+)*$/u.test(path) || !NAME.test(kind) || extra.length > 0) {
+      throw new InputError(
+        `--guard takes TOOL:ARGUMENT or TOOL:ARGUMENT:KIND, such as send_email:to:email, not ${JSON.stringify(text)}`,
+      );
+    }
+    const tool = listed(name, "--guard");
+    if (tool.readOnly) throw new InputError(`${name} cannot be both --read-only and guarded`);
+    const overlaps = tool.guards.some(
+      (other) => `${other.path}.`.startsWith(`${path}.`) || path.startsWith(`${other.path}.`),
+    );
+    if (overlaps) throw new InputError(`--guard names the argument ${path} of ${name} twice`);
+    tool.guards.push({ path, kind });
+  }
+  return [...tools.values()];
+}
+
+export async function init(names: string[], options: InitOptions): Promise<void> {
+  const tools = describeTools(names, options);
+  const policy = options.output;
+  if (!policy.endsWith(".dl"))
+    throw new InputError(`--output must be a file whose name ends in .dl, not ${JSON.stringify(policy)}`);
+  const scenarios = policy.replace(/\.dl$/, ".test.yaml");
+  const files = new Map([
+    [policy, starterPolicy(tools)],
+    [scenarios, starterScenarios(tools, basename(policy))],
+  ]);
+  const existing = options.force ? undefined : [...files.keys()].find((file) => existsSync(file));
+  if (existing !== undefined)
+    throw new InputError("the file exists; choose another --output, or replace it with --force", {
+      file: existing,
+    });
+  for (const [file, text] of files) {
+    try {
+      await mkdir(dirname(file), { recursive: true });
+      await writeFile(file, text, { flag: options.force ? "w" : "wx" });
+    } catch (error) {
+      throw fileError(error, file);
+    }
+  }
+  if (options.json) return printJson({ policy, scenarios, tools: tools.map(({ name }) => name) });
+  print(
+    `Wrote ${safe(policy)} and ${safe(scenarios)}.`,
+    "Classify your tools as the policy's comments explain, then run:",
+    `  forebear check ${safe(policy)}`,
+    `  forebear test ${safe(scenarios)}`,
+  );
+}

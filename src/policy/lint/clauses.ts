@@ -1,0 +1,63 @@
+import { type Atom, type Constraint, type Formula, type Term, walk } from "../../datalog/ast.js";
+
+export interface Literal {
+  node: Atom | Constraint;
+  negated: boolean;
+}
+
+/** Literals that must all hold. */
+export type Clause = readonly Literal[];
+
+/** Past this, a lint sees fewer alternatives and so finds less. */
+const MAX_CLAUSES = 256;
+
+/** The ways in which `formula` can hold. */
+export function clausesOf(formula: Formula, negated = false): Clause[] {
+  if (formula.kind === "atom" || formula.kind === "constraint") return [[{ node: formula, negated }]];
+  if (formula.kind === "not") return clausesOf(formula.part, !negated);
+  const parts = formula.parts.map((part) => clausesOf(part, negated));
+  if ((formula.kind === "or") !== negated) return parts.flat().slice(0, MAX_CLAUSES);
+  return parts.reduce<Clause[]>(
+    (clauses, part) =>
+      clauses.flatMap((clause) => part.map((more) => [...clause, ...more])).slice(0, MAX_CLAUSES),
+    [[]],
+  );
+}
+
+type Node = Formula | Term;
+
+/** Every node of one kind inside `root`. */
+export function findAll<Kind extends Node["kind"]>(root: Node, kind: Kind): (Node & { kind: Kind })[] {
+  const found: (Node & { kind: Kind })[] = [];
+  walk(root, (node) => {
+    if (node.kind === kind) found.push(node as Node & { kind: Kind });
+  });
+  return found;
+}
+
+export function variablesOf(root: Node): string[] {
+  return [
+    ...findAll(root, "variable").map(({ name }) => name),
+    ...findAll(root, "field").map(({ variable }) => variable),
+  ];
+}
+
+export function positiveAtoms(clause: Clause): Atom[] {
+  return clause.flatMap(({ node, negated }) => (node.kind === "atom" && !negated ? [node] : []));
+}
+
+export const variableName = (term: Term | undefined): string | undefined =>
+  term?.kind === "variable" ? term.name : undefined;
+
+export const stringValue = (term: Term | undefined): string | undefined =>
+  term?.kind === "string" ? term.value : undefined;
+
+/** `start` and the variables that a chain of `nodes` ties to it. */
+export function connectedVariables(start: readonly string[], nodes: readonly Node[]): Set<string> {
+  const connected = new Set(start);
+  const groups = nodes.map(variablesOf);
+  for (const variable of connected) {
+    for (const group of groups) if (group.includes(variable)) for (const other of group) connected.add(other);
+  }
+  return connected;
+}

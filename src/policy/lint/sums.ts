@@ -1,0 +1,72 @@
+import type { Atom, Rule, Term } from "../../datalog/ast.js";
+import { clausesOf, findAll, positiveAtoms, variableName, variablesOf } from "./clauses.js";
+import type { Finding, RuleGraph } from "./rule-graph.js";
+import { ANCESTRY, ONE_ROW_PER_NODE } from "./vocabulary.js";
+
+type Aggregate = Term & { kind: "aggregate" };
+
+const isPerNode = (graph: RuleGraph, { name }: Atom): boolean =>
+  ONE_ROW_PER_NODE.includes(name) && graph.isBuiltIn(name);
+
+/** A `_` that may be all that tells two rows apart. None is if the atom names its node. */
+function mergingWildcard(
+  graph: RuleGraph,
+  { operator }: Aggregate,
+  atoms: readonly Atom[],
+): Term | undefined {
+  const nodes = atoms
+    .filter((atom) => isPerNode(graph, atom) || ANCESTRY.includes(atom.name))
+    .flatMap(({ args }) => variableName(args[0]) ?? []);
+  for (const atom of atoms) {
+    const wildcard = atom.args.find(({ kind }) => kind === "wildcard");
+    if (isPerNode(graph, atom)) {
+      if (wildcard === atom.args[0]) return wildcard;
+      // Counting the distinct values of some columns is often the point.
+    } else if (operator !== "count" && wildcard && !variablesOf(atom).some((name) => nodes.includes(name))) {
+      return wildcard;
+    }
+  }
+  return undefined;
+}
+
+/** Whether `rule` derives a row from each tool result but drops what tells results apart. */
+function forgetsResult(graph: RuleGraph, rule: Rule): boolean {
+  const kept = variablesOf(rule.head);
+  if (findAll(rule.body, "aggregate").length > 0) return false;
+  return graph.clauses(rule).some((clause) => {
+    const results = positiveAtoms(clause).filter((atom) => isPerNode(graph, atom));
+    return results.length > 0 && !results.some(({ args }) => kept.includes(variableName(args[0]) ?? ""));
+  });
+}
+
+export function* lintSums(graph: RuleGraph): Iterable<Finding> {
+  for (const { head, body } of graph.analysis.syntax.rules) {
+    for (const aggregate of [...findAll(head, "aggregate"), ...findAll(body, "aggregate")]) {
+      const { operator, target, at } = aggregate;
+      if (operator === "min" || operator === "max") continue;
+      const atoms = positiveAtoms(clausesOf(aggregate.body)[0] ?? []);
+      const summed = target ? variablesOf(target) : [];
+      const carriers = atoms.filter(
+        (atom) => isPerNode(graph, atom) || variablesOf(atom).some((name) => summed.includes(name)),
+      );
+      const wildcard = atoms.length > 1 ? mergingWildcard(graph, aggregate, atoms) : undefined;
+      if (wildcard && carriers.some(({ args }) => args.includes(wildcard))) {
+        yield {
+          code: "undercounting_sum",
+          message: `In a ${operator} over several atoms, rows that differ only at \`_\` count once, so equal amounts are lost. Give this column a variable.`,
+          at: wildcard.at,
+        };
+      }
+      const merged = carriers.find(({ name }) =>
+        graph.rulesFor(name).some((rule) => forgetsResult(graph, rule)),
+      );
+      if (merged) {
+        yield {
+          code: "undercounting_sum",
+          message: `${merged.name} has no column for the node that a row came from, so two calls with equal amounts give one row and this ${operator} counts one. Add the node's id to it.`,
+          at,
+        };
+      }
+    }
+  }
+}

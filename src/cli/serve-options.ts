@@ -1,0 +1,158 @@
+/** Turns the flags of `forebear serve`, and the files that they name, into the options of `serve()`. */
+
+import { memoryStore } from "../engine/store/memory-store.js";
+import type { Store } from "../engine/store/store.js";
+import { loadPolicy } from "../policy/public.js";
+import type { ApiKey, JwtOptions, ServeOptions, ServerCredential, ServerLimits } from "../remote/index.js";
+import { importFunctors } from "./support/functors.js";
+import { InputError } from "./support/input-error.js";
+import type { Field } from "./support/yaml-file.js";
+
+export interface ServeFlags extends Partial<ServerLimits> {
+  host?: string;
+  port?: number;
+  store?: string;
+  retention?: number;
+  tlsCert?: string;
+  tlsKey?: string;
+  tlsClientCa?: string;
+  insecure?: boolean;
+  apiKeys?: string;
+  jwtIssuer?: string;
+  jwtAudience?: string;
+  jwtKeys?: string;
+  auth: boolean;
+  policy?: string;
+  functors?: string;
+  clientFact?: string[];
+  credentials?: string;
+  proxyOrigin?: string[];
+  logLevel?: ServeOptions["logLevel"];
+  shutdownGraceMs?: number;
+}
+
+async function readFile(path: string, label: string): Promise<Field> {
+  return (await import("./support/yaml-file.js")).readYaml(path, label);
+}
+
+/** `${NAME}` stands for an environment variable, so that the file need hold no secret. */
+function secretIn(field: Field): string {
+  return field
+    .name()
+    .replace(
+      /\$\{(\w+)\}/g,
+      (_, name: string) =>
+        process.env[name]?.trim() || field.fail(`needs the variable ${name}, which is not set`),
+    );
+}
+
+async function readApiKeys(path: string): Promise<ApiKey[]> {
+  return (await readFile(path, "the file of API keys")).list("an API key").map((entry: Field) => {
+    const { key, sha256, principal, tenant, roles } = entry.map([
+      "key",
+      "sha256",
+      "principal",
+      "tenant",
+      "roles",
+    ]);
+    if (!principal) entry.fail('needs a "principal"');
+    if (!key === !sha256) entry.fail('needs either "key" or "sha256"');
+    return {
+      key: key && secretIn(key),
+      sha256: sha256?.name(),
+      principal: principal.name(),
+      tenant: tenant?.name(),
+      roles: roles?.texts(),
+    };
+  });
+}
+
+async function readCredentials(path: string): Promise<Record<string, ServerCredential>> {
+  const read = (entry: Field): ServerCredential => {
+    const { origins, headers, tenants } = entry.map(["origins", "headers", "tenants"]);
+    if (!origins || !headers) entry.fail('needs "origins" and "headers"');
+    return {
+      origins: origins.texts(),
+      headers: Object.fromEntries(headers.entries().map(([name, value]) => [name, secretIn(value)])),
+      tenants: tenants?.texts(),
+    };
+  };
+  return Object.fromEntries(
+    (await readFile(path, "the file of credentials")).entries().map(([id, entry]) => [id, read(entry)]),
+  );
+}
+
+async function readJwt({
+  jwtIssuer: issuer,
+  jwtAudience: audience,
+  jwtKeys,
+}: ServeFlags): Promise<JwtOptions | undefined> {
+  if (!issuer && !audience && !jwtKeys) return undefined;
+  if (!issuer || !audience || !jwtKeys)
+    throw new InputError("--jwt-issuer, --jwt-audience and --jwt-keys go together");
+  if (jwtKeys.includes("://")) return { issuer, audience, jwks: jwtKeys };
+  const file = await readFile(jwtKeys, "the key set");
+  return {
+    issuer,
+    audience,
+    jwks: Object.fromEntries(file.entries().map(([name, { value }]) => [name, value])) as JwtOptions["jwks"],
+  };
+}
+
+function readTls({ tlsCert: cert, tlsKey: key, tlsClientCa: clientCa }: ServeFlags): ServeOptions["tls"] {
+  if (cert && key) return { cert, key, clientCa };
+  if (cert || key || clientCa) throw new InputError("TLS needs both --tls-cert and --tls-key");
+  return undefined;
+}
+
+async function createStore({ store: location, retention: retentionSeconds }: ServeFlags): Promise<Store> {
+  if (location === undefined) return memoryStore({ retentionSeconds });
+  if (/^postgres(?:ql)?:\/\//.test(location)) {
+    return (await import("../engine/postgres/index.js")).postgresStore(location, { retentionSeconds });
+  }
+  if (location === "" || location.includes("://"))
+    throw new InputError("--store must be the path of a SQLite file or a postgres:// URL");
+  return (await import("../engine/sqlite/index.js")).sqliteStore(location, { retentionSeconds });
+}
+
+export async function serveOptions(flags: ServeFlags): Promise<ServeOptions> {
+  const { host, port, insecure, policy, logLevel, shutdownGraceMs } = flags;
+  const {
+    maxMessageBytes,
+    maxBatchSize,
+    maxPolicyBytes,
+    maxSessionNodes,
+    maxSessionBytes,
+    maxSliceEdges,
+    evaluationMs,
+  } = flags;
+  if (flags.functors !== undefined && policy === undefined) throw new InputError("--functors needs --policy");
+  return {
+    host,
+    port,
+    insecure,
+    tls: readTls(flags),
+    noAuth: !flags.auth,
+    apiKeys: flags.apiKeys === undefined ? undefined : await readApiKeys(flags.apiKeys),
+    jwt: await readJwt(flags),
+    pinnedPolicy:
+      policy === undefined
+        ? undefined
+        : await loadPolicy(policy, { functors: await importFunctors(flags.functors) }),
+    clientFacts: flags.clientFact,
+    credentials: flags.credentials === undefined ? undefined : await readCredentials(flags.credentials),
+    proxyOrigins: flags.proxyOrigin,
+    limits: {
+      maxMessageBytes,
+      maxBatchSize,
+      maxPolicyBytes,
+      maxSessionNodes,
+      maxSessionBytes,
+      maxSliceEdges,
+      evaluationMs,
+    },
+    logLevel,
+    shutdownGraceMs,
+    store: await createStore(flags),
+  };
+}

@@ -1,0 +1,52 @@
+import { EngineError } from "../../errors.js";
+
+/** The roles that SASY's protocol gives a meaning. Any other is only for policies to read. */
+export const ROLES = {
+  user: "reference-monitor-user",
+  writer: "observability-writer",
+  reader: "observability-reader",
+  admin: "admin",
+  proxy: "service-proxy",
+} as const;
+
+export type ServiceRole = (typeof ROLES)[keyof typeof ROLES];
+
+/** What an agent needs. */
+export const AGENT_ROLES: readonly string[] = [ROLES.user, ROLES.writer, ROLES.reader];
+
+export const DEFAULT_TENANT = "default";
+
+/** Who is calling, as authentication found. */
+export interface Identity {
+  readonly principal: string;
+  readonly tenant: string;
+  readonly roles: readonly string[];
+  /** May call every method on every session of the tenant. */
+  readonly admin: boolean;
+  /** Equal for equal identities. */
+  readonly cacheKey: string;
+}
+
+export function identityOf(
+  principal: string,
+  tenant: string,
+  roles: readonly string[],
+  admin = roles.includes(ROLES.admin),
+): Identity {
+  return {
+    principal,
+    tenant,
+    roles: [...roles],
+    admin,
+    cacheKey: JSON.stringify([tenant, principal, roles]),
+  };
+}
+
+/** `purpose` completes "needs the role ... to". */
+export function requireRole(identity: Identity, role: ServiceRole, purpose: string): void {
+  if (identity.admin || identity.roles.includes(role)) return;
+  throw new EngineError(
+    "permission_denied",
+    `The principal ${JSON.stringify(identity.principal)} needs the role ${role} to ${purpose}.`,
+  );
+}

@@ -1,0 +1,49 @@
+import { EngineError } from "../../errors.js";
+
+const LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
+
+export type LogLevel = Exclude<(typeof LEVELS)[number], "silent">;
+
+/** Entries name callers, sessions and tools. They never hold messages, arguments or credentials. */
+export interface LogEntry {
+  time: string;
+  level: LogLevel;
+  event: string;
+  [field: string]: unknown;
+}
+
+export interface Log {
+  /** Whether each call is logged. */
+  readonly debugging: boolean;
+  write(level: LogLevel, event: string, fields?: Record<string, unknown>): void;
+}
+
+const LONGEST_FIELD = 500;
+
+/** JSON leaves alone the control characters above U+007E, some of which a terminal obeys. */
+function writeLine(entry: LogEntry): void {
+  const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  console.log(JSON.stringify(entry).replace(/[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g, escape));
+}
+
+export function createLog(least: LogLevel | "silent" = "info", sink = writeLine): Log {
+  const threshold = LEVELS.indexOf(least);
+  if (threshold < 0)
+    throw new EngineError("invalid_options", `The log level must be one of ${LEVELS.join(", ")}.`);
+  return {
+    debugging: least === "debug",
+    write(level, event, fields = {}) {
+      if (LEVELS.indexOf(level) < threshold) return;
+      const entry: LogEntry = { time: new Date().toISOString(), level, event };
+      for (const [name, value] of Object.entries(fields)) {
+        if (value !== undefined)
+          entry[name] = typeof value === "string" ? value.slice(0, LONGEST_FIELD) : value;
+      }
+      try {
+        sink(entry);
+      } catch (error) {
+        process.emitWarning(`The server's log function threw: ${String(error)}`, "ForebearWarning");
+      }
+    },
+  };
+}

@@ -1,12 +1,14 @@
-/** Limits on one evaluation. Exceeding one is a `PolicyError` with the code `limit`. */
+import { PolicyError } from "../errors.js";
+
+/** Limits on one evaluation or compilation. Exceeding one is a `PolicyError` with the code `limit`. */
 export interface Limits {
   /** Rows derived. Default 1,000,000. */
   maxRows?: number;
   /** Elapsed time, custom functors included. Default 2,000. */
   timeoutMs?: number;
+  /** Elapsed time of compiling. Default 10,000. */
+  compileMs?: number;
 }
-
-export const DEFAULT_LIMITS: Required<Limits> = { maxRows: 1_000_000, timeoutMs: 2_000 };
 
 export const MAX_SOURCE_LENGTH = 4 * 1024 * 1024;
 /** Of parentheses, operators, negations and aggregates. */
@@ -20,3 +22,15 @@ export const MAX_PROGRAM_SIZE = 2_000_000;
 /** Characters of all the symbols and records that one evaluation builds. */
 export const MAX_BUILT_TEXT = 128 * 1024 * 1024;
 export const MAX_DIAGNOSTICS = 100;
+
+export function resolveLimits({
+  maxRows = 1_000_000,
+  timeoutMs = 2_000,
+  compileMs = 10_000,
+}: Limits = {}): Required<Limits> {
+  for (const [name, value] of Object.entries({ maxRows, timeoutMs, compileMs })) {
+    if (typeof value !== "number" || !(value > 0))
+      throw new PolicyError("limit", `${name} must be a positive number.`);
+  }
+  return { maxRows, timeoutMs, compileMs };
+}

@@ -17,7 +17,7 @@ export const CALL_FACTS = {
 } as const;
 
 export type Action = (
-  | { kind: "tool"; name: string; /** JSON text. */ args: string }
+  | { kind: "tool"; name: string /** JSON text. */; args: string }
   | { kind: "http"; url: string; body: string; headers: readonly (readonly [string, string])[] }
   | { kind: "message"; text: string; agent: string; role: Role; tools: readonly ToolRef[]; entity?: string }
 ) & { facts?: readonly Fact[] };

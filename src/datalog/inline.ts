@@ -1,0 +1,45 @@
+import {
+  type AtomLiteral,
+  type Clause,
+  type Expression,
+  equality,
+  type Literal,
+  type Operand,
+} from "./ir.js";
+
+/** Replaces atoms on the host's `inline` relations by their bodies, so that the planner sees the whole join. */
+export function inlineAtoms(body: readonly Literal[], clause: Clause): Literal[] {
+  return body.flatMap((literal) => {
+    if (literal.kind === "aggregate") return [{ ...literal, body: inlineAtoms(literal.body, clause) }];
+    if (literal.kind !== "atom" || literal.negated) return [literal];
+    const { inline, stratum, clauses } = literal.relation;
+    const isHosts = clauses.length === 1 && (clauses[0]!.rule?.at ?? 0) < 0;
+    return inline && isHosts && !stratum ? instantiate(clauses[0]!, literal, clause) : [literal];
+  });
+}
+
+function instantiate(definition: Clause, atom: AtomLiteral, clause: Clause): Literal[] {
+  const renamed: (Operand | undefined)[] = [];
+  function rename<Kind extends Expression>(expression: Kind): Kind {
+    if (expression.kind === "constant") return expression;
+    if (expression.kind !== "variable") return { ...expression, args: expression.args.map(rename) };
+    renamed[expression.slot] ??= { kind: "variable", slot: clause.names.push(undefined) - 1, at: atom.at };
+    return renamed[expression.slot] as Kind;
+  }
+
+  const literals: Literal[] = [];
+  definition.head.forEach((parameter, column) => {
+    const arg = atom.args[column];
+    if (!arg) return;
+    if (parameter.kind === "variable" && !renamed[parameter.slot]) renamed[parameter.slot] = arg;
+    else literals.push(equality(rename(parameter), arg, atom.at));
+  });
+  for (const literal of definition.body) {
+    if (literal.kind === "atom")
+      literals.push({ ...literal, args: literal.args.map((arg) => arg && rename(arg)) });
+    else if (literal.kind === "test")
+      literals.push({ ...literal, left: rename(literal.left), right: rename(literal.right) });
+    else throw new Error(`An inline relation cannot hold a ${literal.kind}: ${atom.relation.name}`);
+  }
+  return literals;
+}

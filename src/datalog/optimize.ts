@@ -1,0 +1,23 @@
+import { extractKeyedParts, findKeyColumn } from "./incremental.js";
+import { inlineAtoms } from "./inline.js";
+import { Depends } from "./ir.js";
+import type { Program } from "./program.js";
+
+/** Rewrites a checked program in place, without changing what it derives. */
+export function optimize(program: Program): void {
+  for (const component of program.components) {
+    const clauses = component.flatMap((relation) => relation.clauses);
+    for (const clause of clauses) {
+      program.checkClock(clause);
+      clause.body = inlineAtoms(clause.body, clause);
+    }
+    findKeyColumn(component);
+    const { depends, inline } = component[0]!;
+    // An inline body is examined where it lands, together with the conditions there.
+    if (!(depends & Depends.query) || !(depends & Depends.log) || (inline && clauses.length === 1)) continue;
+    for (const clause of clauses) {
+      program.checkClock(clause);
+      extractKeyedParts(clause, program);
+    }
+  }
+}

@@ -1,0 +1,59 @@
+import { createRequire } from "node:module";
+import { type Context, createContext, Script } from "node:vm";
+import type * as Re2 from "re2js";
+import type { Parsed } from "./host.js";
+import { messageOf } from "./source.js";
+import { Failure } from "./values.js";
+
+const MAX_PATTERN_LENGTH = 20_000;
+const BACKTRACKING_TIMEOUT_MS = 250;
+/** Look-around and back-references, which have no linear-time matcher. */
+const NEEDS_BACKTRACKING = /^(?:[^\\]|\\[^])*?(?:\(\?<?[=!]|\\[1-9k])/;
+
+let re2: typeof Re2 | undefined;
+
+function loadRe2(): typeof Re2 {
+  // A bundler supplies the module for a plain `require`. The global one of `node -e` would look elsewhere.
+  const isBundled = typeof require === "function" && require !== globalThis.require;
+  return (re2 ??= (isBundled ? require("re2js") : createRequire(import.meta.url)("re2js")) as typeof Re2);
+}
+
+let watchdog: { script: Script; context: Context } | undefined;
+
+/** `vm` is here for its timeout alone: the script is fixed, and the pattern and the text reach it as values. */
+function testWithTimeout(pattern: RegExp, text: string): boolean {
+  watchdog ??= { script: new Script("test()"), context: createContext({}) };
+  const { script, context } = watchdog;
+  context.test = () => pattern.test(text);
+  try {
+    return script.runInContext(context, { timeout: BACKTRACKING_TIMEOUT_MS }) === true;
+  } catch (cause) {
+    throw new Failure("limit", `A regular expression took more than ${BACKTRACKING_TIMEOUT_MS} ms.`, {
+      cause,
+    });
+  } finally {
+    context.test = undefined;
+  }
+}
+
+export type Matcher = (text: string) => boolean;
+
+/** Throws if the pattern is invalid. */
+export function compileRegex(pattern: string, extent: "whole" | "anywhere"): Matcher {
+  try {
+    if (pattern.length > MAX_PATTERN_LENGTH)
+      throw new Error(`it is longer than ${MAX_PATTERN_LENGTH} characters`);
+    if (NEEDS_BACKTRACKING.test(pattern)) {
+      const bare = new RegExp(pattern);
+      const native = extent === "whole" ? new RegExp(`^(?:${bare.source})$`) : bare;
+      return (text) => testWithTimeout(native, text);
+    }
+    const linear = loadRe2().RE2JS.compile(pattern);
+    return extent === "whole" ? (text) => linear.testExact(text) : (text) => linear.test(text);
+  } catch (cause) {
+    throw new Error(`Invalid regular expression: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** The first argument of `match`. */
+export const PATTERN: Parsed<Matcher> = { parse: (pattern) => compileRegex(pattern, "whole") };

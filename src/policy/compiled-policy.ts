@@ -1,0 +1,112 @@
+import { createHash } from "node:crypto";
+import type { Rule, Syntax } from "../datalog/ast.js";
+import { toPolicyError } from "../datalog/failures.js";
+import type { Limits } from "../datalog/limits.js";
+import { optimize } from "../datalog/optimize.js";
+import { parse } from "../datalog/parser.js";
+import { Program } from "../datalog/program.js";
+import { Problems, type Source } from "../datalog/source.js";
+import type { Diagnostic } from "../errors.js";
+import type { PolicyAnalysis } from "./analysis.js";
+import { type Annotation, readAnnotations } from "./annotations.js";
+import { Check, PolicyMemory } from "./check.js";
+import { DECISION_RELATIONS, Decider } from "./decide.js";
+import { Dispatch, either, type Reach } from "./dispatch.js";
+import { FunctorTable } from "./functor-table.js";
+import { lintPolicy } from "./lint/index.js";
+import { gateRules, prelude } from "./prelude.js";
+import { type AuthoredRule, interpretRules } from "./rules.js";
+import type { Policy, PolicyQuery, RuleLocation, Ruling } from "./types.js";
+
+const RESERVED_PREFIX = "SasyAllow";
+
+export class CompiledPolicy implements Policy {
+  readonly source: string;
+  readonly hash: string;
+  readonly rules: Policy["rules"];
+  readonly extensions: readonly string[];
+  readonly customFunctors: readonly string[];
+  readonly #text: Source;
+  readonly #limits: Required<Limits>;
+  readonly #syntax: Syntax;
+  readonly #annotations: readonly Annotation[];
+  readonly #authored: readonly AuthoredRule[];
+  readonly #program: Program;
+  readonly #dispatch: Dispatch;
+  readonly #decider: Decider;
+  readonly #memory = new PolicyMemory();
+  #warnings: readonly Diagnostic[] | undefined;
+
+  constructor(text: Source, suppliedFunctors: object, limits: Required<Limits>) {
+    const problems = new Problems(text);
+    const syntax = parse(problems);
+    for (const { name, at } of syntax.relations) {
+      if (name.startsWith(RESERVED_PREFIX))
+        problems.report("redefinition", `Names that start with ${RESERVED_PREFIX} are reserved.`, at);
+    }
+    this.#annotations = readAnnotations(syntax, text);
+    this.#authored = interpretRules(syntax.rules, this.#annotations);
+    const rules = [...this.#authored.map(({ compiled }) => compiled), ...gateRules(syntax.rules)];
+    const functors = new FunctorTable(syntax.functors, suppliedFunctors, problems);
+    const host = { ...prelude(), functor: functors.resolve, compileMs: limits.compileMs };
+    this.#program = new Program({ ...syntax, rules }, host, problems, DECISION_RELATIONS);
+    problems.throwIfAny();
+    optimize(this.#program);
+
+    this.#text = text;
+    this.#limits = limits;
+    this.#syntax = syntax;
+    this.#dispatch = new Dispatch(this.#program.components);
+    this.#decider = new Decider(this.#program, this.#dispatch, this.#authored);
+    this.source = text.text;
+    this.hash = createHash("sha256").update(text.text).digest("hex");
+    this.rules = this.#authored.flatMap(({ written, kind }) =>
+      kind ? [{ ...this.#decider.locate(written), kind }] : [],
+    );
+    this.extensions = [...this.#program.extensions, ...functors.extensionsCalled].sort();
+    this.customFunctors = [...functors.customCalled].sort();
+  }
+
+  get warnings(): readonly Diagnostic[] {
+    return (this.#warnings ??= lintPolicy(this.#analyze()));
+  }
+
+  locate(sourceLine: number): RuleLocation {
+    return this.#text.locate(sourceLine);
+  }
+
+  evaluate(query: PolicyQuery): Ruling[] {
+    const { actions, timeoutMs, onRuleFired } = query;
+    const limits =
+      timeoutMs !== undefined && timeoutMs < this.#limits.timeoutMs
+        ? { ...this.#limits, timeoutMs }
+        : this.#limits;
+    try {
+      const selection = actions.length === 1 ? this.#dispatch.select(actions[0]!) : undefined;
+      const check = new Check(query, this.#memory, limits, selection);
+      const rulings = this.#decider.decide(check);
+      if (onRuleFired) {
+        for (const rule of this.#decider.firedRules(new Check(query, this.#memory, limits, selection)))
+          onRuleFired(rule);
+      }
+      return rulings;
+    } catch (error) {
+      throw toPolicyError(error, this.#text);
+    }
+  }
+
+  #analyze(): PolicyAnalysis {
+    const authored = new Map(this.#authored.map((rule) => [rule.written, rule]));
+    const reaches = new Map<Rule | undefined, Reach[]>(this.#authored.map(({ compiled }) => [compiled, []]));
+    for (const clause of this.#program.components.flat().flatMap(({ clauses }) => clauses)) {
+      reaches.get(clause.rule)?.push(this.#dispatch.reachOf(clause));
+    }
+    return {
+      source: this.#text,
+      syntax: this.#syntax,
+      annotations: this.#annotations,
+      kindOf: (rule) => authored.get(rule)?.kind,
+      toolsOf: (rule) => either(reaches.get(authored.get(rule)?.compiled) ?? []).tools,
+    };
+  }
+}

@@ -1,0 +1,166 @@
+/** Works out which actions each clause can hold for, so that a check runs only the rules of its own tool. */
+
+import type { AtomLiteral, Clause, Expression, Relation } from "../datalog/ir.js";
+import type { Selection } from "../datalog/run.js";
+import type { ToolSet } from "./analysis.js";
+import { ACTION_TAGS } from "./check.js";
+import { DEPENDS_GATE, REACHABLE_GATE } from "./prelude.js";
+import { ACTIONS } from "./query-relations.js";
+import type { Action } from "./types.js";
+
+/** The actions that a clause may hold for, when the query has just one. It errs on the side of more. */
+export interface Reach {
+  tools: ToolSet;
+  http: boolean;
+  message: boolean;
+}
+
+const NO_TOOLS: ToolSet = new Set();
+const EVERYTHING: Reach = { tools: "any", http: true, message: true };
+const onlyTools = (tools: ToolSet): Reach => ({ tools, http: false, message: false });
+
+function both(a: Reach, b: Reach): Reach {
+  const [left, right] = [a.tools, b.tools];
+  const tools =
+    left === "any" ? right : right === "any" ? left : new Set([...left].filter((tool) => right.has(tool)));
+  return { tools, http: a.http && b.http, message: a.message && b.message };
+}
+
+export function either(reaches: readonly Reach[]): Reach {
+  const sets = reaches.map(({ tools }) => tools);
+  return {
+    tools: sets.includes("any") ? "any" : new Set([...new Set(sets)].flatMap((tools) => [...tools])),
+    http: reaches.some(({ http }) => http),
+    message: reaches.some(({ message }) => message),
+  };
+}
+
+export function reaches({ tools, http, message }: Reach, action: Action): boolean {
+  if (action.kind === "tool") return tools === "any" || tools.has(action.name);
+  return action.kind === "http" ? http : message;
+}
+
+/** A value is the checked action, or the name of its tool. */
+type Role = "action" | "tool" | undefined;
+
+interface Summary {
+  reach: Reach;
+  /** By column of the head. */
+  roles: Role[];
+}
+
+const OPAQUE: Summary = { reach: EVERYTHING, roles: [] };
+
+export class Dispatch {
+  readonly #clauses = new Map<Clause, Summary>();
+  readonly #relations = new Map<Relation, Summary>();
+  readonly #listed = new Map<string, ToolSet>();
+  readonly #byTool = new Map<string, Selection | undefined>();
+  readonly #byKind = new Map<Action["kind"], Selection>();
+
+  /** Each component comes after those that it reads. */
+  constructor(components: readonly Relation[][]) {
+    for (const relation of components.flat()) {
+      const summaries = relation.clauses.map((clause) => {
+        const summary = clause.body.length === 0 ? OPAQUE : this.#summarize(clause);
+        if (summary.reach !== EVERYTHING) this.#clauses.set(clause, summary);
+        return summary;
+      });
+      if (relation.view === ACTIONS)
+        this.#relations.set(relation, { reach: EVERYTHING, roles: [undefined, "action"] });
+      if (summaries.length === 0 || relation.name === DEPENDS_GATE || relation.name === REACHABLE_GATE)
+        continue;
+      const roles = summaries[0]!.roles.map((role, column) =>
+        summaries.every((each) => each.roles[column] === role) ? role : undefined,
+      );
+      this.#relations.set(relation, { reach: either(summaries.map(({ reach }) => reach)), roles });
+    }
+    for (const tools of new Set([...this.#clauses.values()].map(({ reach }) => reach.tools))) {
+      if (tools !== "any") for (const tool of tools) this.#byTool.set(tool, undefined);
+    }
+  }
+
+  reachOf(clause: Clause): Reach {
+    return this.#clauses.get(clause)?.reach ?? EVERYTHING;
+  }
+
+  /** Tools that no rule names share one selection, so callers cannot make the cache grow. */
+  select(action: Action): Selection {
+    let selection = action.kind === "tool" ? this.#byTool.get(action.name) : undefined;
+    if (selection) return selection;
+    const isNamed = action.kind === "tool" && this.#byTool.has(action.name);
+    selection = isNamed ? undefined : this.#byKind.get(action.kind);
+    if (selection) return selection;
+    selection = this.#selectionOf(action.kind === "tool" ? action.name : "", action.kind);
+    if (isNamed) this.#byTool.set(action.name, selection);
+    else this.#byKind.set(action.kind, selection);
+    return selection;
+  }
+
+  #selectionOf(name: string, kind: Action["kind"]): Selection {
+    return { admits: (clause) => reaches(this.reachOf(clause), { kind, name } as Action), plans: [] };
+  }
+
+  #summarize({ head, body }: Clause): Summary {
+    let reach = EVERYTHING;
+    const roles: Role[] = [];
+    const roleOf = (expression: Expression | undefined): Role =>
+      expression?.kind === "variable" ? roles[expression.slot] : undefined;
+    function assign(expression: Expression | undefined, role: Role): void {
+      if (!expression || !role) return;
+      if (expression.kind === "variable") roles[expression.slot] = role;
+      else if (expression.kind === "constant")
+        reach = both(reach, onlyTools(new Set([expression.value as string])));
+      else if (expression.kind === "compound") {
+        const { tag, args } = expression;
+        const tools = tag === ACTION_TAGS.tool ? "any" : NO_TOOLS;
+        reach = both(reach, { tools, http: tag === ACTION_TAGS.http, message: tag === ACTION_TAGS.message });
+        if (tag === ACTION_TAGS.tool) assign(args[0], "tool");
+      }
+    }
+
+    const atoms = body.filter(
+      (literal): literal is AtomLiteral => literal.kind === "atom" && !literal.negated,
+    );
+    for (const { relation, args } of atoms) {
+      const summary = this.#relations.get(relation) ?? OPAQUE;
+      if (summary.reach !== EVERYTHING) reach = both(reach, summary.reach);
+      summary.roles.forEach((role, column) => assign(args[column], role));
+    }
+    // The second pass finds `name = "x"` written before the pattern that binds the name.
+    for (const literal of [...body, ...body]) {
+      if (literal.kind !== "test" || literal.operator !== "=") continue;
+      assign(literal.right, roleOf(literal.left));
+      assign(literal.left, roleOf(literal.right));
+    }
+    for (const { relation, args } of atoms) {
+      const column = args.findIndex((arg) => roleOf(arg) === "tool");
+      if (column >= 0) reach = both(reach, onlyTools(this.#toolsListed(relation, column)));
+    }
+    return { reach, roles: head.map(roleOf) };
+  }
+
+  /** The values in one column, if the relation's clauses spell them all out, directly or through others. */
+  #toolsListed(relation: Relation, column: number): ToolSet {
+    if (relation.view || relation.stratum) return "any";
+    const key = `${relation.id} ${column}`;
+    let listed = this.#listed.get(key);
+    if (!listed) {
+      listed = either(relation.clauses.map((clause) => onlyTools(this.#toolsInHead(clause, column)))).tools;
+      this.#listed.set(key, listed);
+    }
+    return listed;
+  }
+
+  #toolsInHead({ head, body }: Clause, column: number): ToolSet {
+    const value = head[column]!;
+    if (value.kind === "constant") return new Set([value.value as string]);
+    for (const literal of body) {
+      if (literal.kind !== "atom" || literal.negated) continue;
+      const position = literal.args.findIndex((arg) => arg?.kind === "variable" && arg.slot === value.slot);
+      const listed = position < 0 ? "any" : this.#toolsListed(literal.relation, position);
+      if (listed !== "any") return listed;
+    }
+    return "any";
+  }
+}

@@ -1,0 +1,159 @@
+/** Finds the ancestors that made a rule fire, by solving its body again. Only a denial pays for this. */
+
+import type { Evaluator } from "../datalog/evaluator.js";
+import type { Clause, Literal, Operand, Relation, View } from "../datalog/ir.js";
+import { type Plan, planClause } from "../datalog/plan.js";
+import { remember, type Store } from "../datalog/run.js";
+import { Table } from "../datalog/table.js";
+import { type Datum, Failure, type Tuple } from "../datalog/values.js";
+import type { Check } from "./check.js";
+import { ANCESTRY_VIEWS } from "./graph-relations.js";
+import type { GraphNode, GraphView } from "./graph-view.js";
+import { readNotes } from "./node-notes.js";
+import type { Cause } from "./types.js";
+
+const MAX_CAUSES = 10;
+/** Rows of helper relations followed for one reason. */
+const MAX_FOLLOWED = 200;
+const ANCESTRY = new Set<View | undefined>(Object.values(ANCESTRY_VIEWS));
+
+/** A row with some values unknown. */
+type PartialRow = readonly (Datum | undefined)[];
+
+/** A literal through which a clause reads the ancestry. */
+interface Lead {
+  /** The values that say which rows the literal matched. */
+  operands: readonly (Operand | undefined)[];
+  /** The clauses that derive those rows. Undefined if the literal reads the ancestry itself. */
+  clauses: readonly Clause[] | undefined;
+  /** By which head columns are known. */
+  plans: Map<string, Plan>;
+}
+
+export class Explainer {
+  readonly #evaluator: Evaluator;
+  readonly #leads: Store = new Map();
+  readonly #readsAncestry = new Set<Relation>();
+
+  constructor(evaluator: Evaluator, components: readonly Relation[][]) {
+    this.#evaluator = evaluator;
+    for (const component of components) {
+      const reads = component.some(
+        ({ view, clauses }) =>
+          ANCESTRY.has(view) || clauses.some(({ body }) => body.some((each) => this.#isLead(each))),
+      );
+      if (reads) for (const relation of component) this.#readsAncestry.add(relation);
+    }
+  }
+
+  /** The causes, oldest first, of `clause` deriving `row`. */
+  causes(clause: Clause, row: Tuple, check: Check): Cause[] {
+    const { graph, current } = check.query;
+    const nodes = new Set<GraphNode>();
+    const followed = new Map<Lead, Table>();
+    let budget = MAX_FOLLOWED;
+
+    const follow = (derivation: Clause, head: PartialRow): void => {
+      const leads = this.#leadsOf(derivation);
+      for (const [index, lead] of leads.entries()) {
+        const seen = remember(followed, lead, () => new Table());
+        // Leaves room for one cause from each of the other leads.
+        const quota = Math.max(MAX_CAUSES - (leads.length - 1 - index), nodes.size + 1);
+        if (budget <= 0) return;
+        this.#plan(derivation, lead, head).run(check, head as Tuple, (solution) => {
+          const values = solution.slice(head.length);
+          if (!seen.add(values)) return --budget <= 0;
+          const matched = values.map((value, column) => lead.operands[column] && value);
+          const node = lead.clauses ? undefined : graph.find(values[0] as string);
+          if (node) nodes.add(node);
+          for (const inner of lead.clauses ?? [])
+            if (check.selection?.admits(inner) ?? true) follow(inner, matched);
+          return nodes.size >= quota || --budget <= 0;
+        });
+      }
+    };
+
+    try {
+      follow(clause, row);
+    } catch (error) {
+      // The verdict stands. Running out of time while explaining it only shortens the explanation.
+      if (!(error instanceof Failure)) throw error;
+    }
+    const ordered = [...nodes].slice(0, MAX_CAUSES).sort((a, b) => a.index - b.index);
+    const paths = pathsTo(current, ordered, graph);
+    return ordered.map((node) => {
+      const tool = node.content.derivedFrom?.name ?? readNotes(node.content).output;
+      return { node: node.id, ...(tool !== undefined && { tool }), path: paths.get(node)! };
+    });
+  }
+
+  #isLead(literal: Literal): boolean {
+    if (literal.kind === "aggregate") return literal.body.some((inner) => this.#isLead(inner));
+    return literal.kind === "atom" && !literal.negated && this.#readsAncestry.has(literal.relation);
+  }
+
+  #leadsOf(clause: Clause): Lead[] {
+    return remember(this.#leads, clause, () =>
+      clause.body.flatMap((literal): Lead[] => {
+        if (!this.#isLead(literal)) return [];
+        if (literal.kind === "atom") {
+          const { view, clauses } = literal.relation;
+          return [{ operands: literal.args, clauses: view ? undefined : clauses, plans: new Map() }];
+        }
+        if (literal.kind !== "aggregate") return [];
+        const inner = { ...clause, head: literal.inputs.map((link) => link.inner), body: literal.body };
+        return [{ operands: literal.inputs.map((link) => link.outer), clauses: [inner], plans: new Map() }];
+      }),
+    );
+  }
+
+  /** Plans the clause with the lead's operands added to its head. */
+  #plan(clause: Clause, { operands, plans }: Lead, head: PartialRow): Plan {
+    const isKnown = head.map((value) => value !== undefined);
+    const key = isKnown.join();
+    if (!plans.has(key)) {
+      const extra = operands.map(
+        (operand): Operand => operand ?? { kind: "constant", value: "", form: "symbol", at: -1 },
+      );
+      const adornment = {
+        bound: [...isKnown, ...extra.map(() => false)],
+        wanted: [...isKnown.map(() => false), ...extra.map(() => true)],
+      };
+      plans.set(
+        key,
+        planClause({ ...clause, head: [...clause.head, ...extra] }, adornment, this.#evaluator.access),
+      );
+    }
+    return plans.get(key)!;
+  }
+}
+
+/** For each of `sources`, the ids along a path from it to one of `targets`. */
+function pathsTo(
+  targets: readonly GraphNode[],
+  sources: readonly GraphNode[],
+  graph: GraphView,
+): Map<GraphNode, string[]> {
+  const paths = new Map<GraphNode, string[]>();
+  const pending = [{ candidates: targets, sources, tail: [] as string[] }];
+  for (const { candidates, sources: sought, tail } of pending) {
+    let remaining = sought.filter((source) => !candidates.includes(source));
+    for (const source of sought) if (!remaining.includes(source)) paths.set(source, [source.id, ...tail]);
+    // Going through the oldest input that descends from a source keeps the path short.
+    for (const candidate of remaining.length > 0 ? candidates.toSorted((a, b) => a.index - b.index) : []) {
+      if (!remaining.some(({ index }) => index < candidate.index)) continue;
+      const ancestors = graph.ancestors([candidate]);
+      const behind = remaining.filter((source) => ancestors.has(source));
+      if (behind.length === 0) continue;
+      pending.push({ candidates: inputsOf(candidate), sources: behind, tail: [candidate.id, ...tail] });
+      remaining = remaining.filter((source) => !behind.includes(source));
+    }
+  }
+  return paths;
+}
+
+function inputsOf(node: GraphNode): GraphNode[] {
+  const inputs: GraphNode[] = [];
+  for (let cell = node.inputs; cell; cell = cell.previous) inputs.push(cell.source);
+  return inputs.reverse();
+}

@@ -1,0 +1,172 @@
+import { readFileSync, realpathSync, statSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { MAX_SOURCE_LENGTH } from "../datalog/limits.js";
+import { errorOf, messageOf, normalizeText, type Segment, Source } from "../datalog/source.js";
+import { type Diagnostic, PolicyError } from "../errors.js";
+
+const MAX_DEPTH = 32;
+const SHIPPED = "forebear/";
+/** Comments and strings are matched too, so that an `#include` inside one is passed over. */
+const INCLUDE_OR_SKIPPED =
+  /\/\/[^\n]*|\/\*[^]*?(?:\*\/|$)|"(?:[^"\\\n]|\\[^\n])*"?|#[ \t]*include[ \t]*"([^"\n]*)"/g;
+
+export interface Expansion {
+  text: string;
+  segments: Segment[];
+}
+
+/** A file's text. Throws a `PolicyError` that names the cause. */
+export function readPolicyFile(path: string, name = path): string {
+  let bytes: Buffer;
+  try {
+    const stats = statSync(path);
+    if (!stats.isFile()) throw new Error("it is not a file");
+    if (stats.size > MAX_SOURCE_LENGTH * 4)
+      throw new PolicyError("limit", `The policy ${name} is too large.`);
+    bytes = readFileSync(path);
+  } catch (cause) {
+    if (cause instanceof PolicyError) throw cause;
+    const reason =
+      (cause as NodeJS.ErrnoException).code === "ENOENT"
+        ? `there is no file ${resolve(path)}`
+        : messageOf(cause);
+    throw new PolicyError("not_found", `Cannot read the policy ${name}: ${reason}.`, { cause });
+  }
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch (cause) {
+    throw new PolicyError("syntax", `The policy ${name} is not UTF-8 text. Save it as UTF-8.`, { cause });
+  }
+}
+
+let shippedFolder: string | undefined;
+
+/** Found through the package's name, which also works from a bundle that has the package installed beside it. */
+function shippedPolicies(): string {
+  const from = import.meta.url ?? join(process.cwd(), "index.js");
+  return (shippedFolder ??= realpathSync(
+    join(dirname(createRequire(from).resolve("forebear/package.json")), "policies"),
+  ));
+}
+
+function isInside(folder: string, path: string): boolean {
+  const route = relative(folder, path);
+  return route.split(sep)[0] !== ".." && !isAbsolute(route);
+}
+
+function realPathOf(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    // A policy given as text may be named for a file that does not exist, and a missing include is reported later.
+    return resolve(path);
+  }
+}
+
+interface File {
+  /** As shown in diagnostics. */
+  name: string | undefined;
+  path: string;
+  /** The folder that its includes must stay inside. Undefined if it may include only shipped policies. */
+  root: string | undefined;
+}
+
+function locateInclude(target: string, from: File): File {
+  const isShipped = target.startsWith(SHIPPED);
+  const root = isShipped ? shippedPolicies() : from.root;
+  if (root === undefined) throw new Error(`this policy can include only "${SHIPPED}NAME.dl"`);
+  const path = isShipped ? join(root, target.slice(SHIPPED.length)) : resolve(dirname(from.path), target);
+  const realPath = realPathOf(path);
+  if (
+    isAbsolute(target) ||
+    !isInside(root, path) ||
+    (realPath !== path && !isInside(realPathOf(root), realPath))
+  ) {
+    throw new Error("the path must be relative and stay inside the folder of the top policy");
+  }
+  if (isShipped && realPath === path && !statSync(path, { throwIfNoEntry: false })?.isFile()) {
+    throw new Error("Forebear ships no such policy");
+  }
+  return { name: isShipped ? target : join(dirname(from.name ?? "."), target), path, root };
+}
+
+/**
+ * Replaces each `#include` by the file's text, the first time that the file is named. Without `file`, paths
+ * start from the working directory.
+ */
+export function expandIncludes(
+  topText: string,
+  file: string | undefined,
+  allowed: "files" | "shipped",
+): Expansion {
+  const parts: string[] = [];
+  const segments: Segment[] = [];
+  const errors: Diagnostic[] = [];
+  const included = new Set<string>();
+  let lines = 0;
+  let length = 0;
+
+  /** Adds whole lines, the first of them `line` of `name`. Returns how many line breaks they hold. */
+  function append(text: string, name: string | undefined, line: number): number {
+    segments.push({ start: lines + 1, line, ...(name !== undefined && { file: name }) });
+    parts.push(text);
+    length += text.length;
+    if (length > MAX_SOURCE_LENGTH)
+      throw new PolicyError("limit", `The policy is longer than ${MAX_SOURCE_LENGTH} characters.`);
+    const breaks = text.split("\n").length - 1;
+    lines += breaks;
+    return breaks;
+  }
+
+  function expand(text: string, current: File, parents: readonly string[]): void {
+    const report = (message: string, at: number): unknown =>
+      errors.push(
+        new Source(text, [{ start: 1, line: 1, file: current.name }]).diagnostic(
+          "error",
+          "include",
+          message,
+          at,
+        ),
+      );
+    let position = 0;
+    let line = 1;
+    for (const { 0: match, 1: target, index } of text.matchAll(INCLUDE_OR_SKIPPED)) {
+      if (parents.length > 1 && match.startsWith("/*") && !/..\*\/$/s.test(match))
+        report("This comment is not closed with */.", index);
+      if (target === undefined || errors.length >= MAX_DEPTH) continue;
+      // The line breaks on both sides keep annotations from reaching a rule in another file.
+      line += append(`${text.slice(position, index)}\n`, current.name, line) - 1;
+      position = index + match.length;
+      if (target.endsWith("common_policy.dl")) continue;
+      try {
+        include(locateInclude(target, current), parents);
+      } catch (error) {
+        if (error instanceof PolicyError && error.code === "limit") throw error;
+        report(
+          error instanceof PolicyError ? error.message : `Cannot include "${target}": ${messageOf(error)}.`,
+          index,
+        );
+      }
+    }
+    append(text.slice(position) + (parents.length > 1 ? "\n\n" : ""), current.name, line);
+  }
+
+  function include(next: File, parents: readonly string[]): void {
+    const identity = realPathOf(next.path);
+    if (parents.includes(identity)) throw new Error("it includes itself");
+    if (parents.length > MAX_DEPTH) throw new Error(`includes are nested more than ${MAX_DEPTH} deep`);
+    if (included.has(identity)) return;
+    included.add(identity);
+    expand(normalizeText(readPolicyFile(next.path, next.name)), next, [...parents, identity]);
+  }
+
+  const text = normalizeText(topText);
+  if (!text.includes("include")) return { text, segments: [{ start: 1, line: 1, file }] };
+  const path = resolve(file ?? "(policy)");
+  expand(text, { name: file, path, root: allowed === "files" ? dirname(path) : undefined }, [
+    allowed === "files" ? realPathOf(path) : "",
+  ]);
+  if (errors.length > 0) throw errorOf(errors);
+  return { text: parts.join(""), segments };
+}

@@ -33,4 +33,9 @@ export interface Ledger {
     charges: readonly Charge[],
     unless: readonly string[],
   ): Promise<string | undefined>;
+  /**
+   * Deletes the session from the ledger's own store, for a ledger that serves another engine.
+   * `routine` is for the end of an unnamed session, whose wiping may wait a moment.
+   */
+  deleteSession?(session: SessionKey, routine?: boolean): Promise<void>;
 }

@@ -10,6 +10,7 @@ import { authorize, callFacts } from "./authorize.js";
 import { refuseUncheckedRequests } from "./fetch-backstop.js";
 import { type Hop, MAX_REDIRECTS, networkError, nextHop } from "./fetch-redirect.js";
 import { assertLive, currentScope, fatal, inScope, type Scope } from "./scope.js";
+import { recordUnattributed } from "./unattributed.js";
 
 type Fetch = typeof fetch;
 
@@ -39,7 +40,8 @@ async function checkAndSend(
 ): Promise<Response> {
   assertLive(scope);
   const { bound, options } = scope.session;
-  const inputs = (await scope.computation?.current()) ?? [];
+  // Outside a model call, tool body or graph node, nothing says what the request was computed from.
+  const inputs = (await scope.computation?.current()) ?? [await recordUnattributed(scope.session, "fetch")];
   const action = httpAction(request, body, []);
   const { decision } = await authorize(scope, {
     tool: "fetch",

@@ -137,6 +137,8 @@ for (const [name, newDatabase] of Object.entries(DATABASES)) {
       expect(
         (await Promise.all(Array.from({ length: 30 }, spend))).filter((refusal) => !refusal),
       ).toHaveLength(7);
+      await stores[0].ledger.deleteSession(key);
+      expect(await stores[1].ledger.list(key, "")).toEqual([]);
     });
 
     test("a write past a limit fails whole, and the session goes on", async () => {

@@ -1,6 +1,5 @@
-import { hash } from "node:crypto";
 import { EngineError } from "../../errors.js";
-import type { Cursor, Database, NewEntry, SessionRow } from "../store/database.js";
+import { type Cursor, type Database, hashName, type NewEntry, type SessionRow } from "../store/database.js";
 import type { LedgerEdit, LedgerEntry } from "../store/table-ledger.js";
 import { migrate } from "./migrate.js";
 import { ignoreError, inTransaction, type PostgresPool } from "./pool.js";
@@ -55,9 +54,6 @@ interface LedgerRow {
   name: string;
   value: string;
 }
-
-/** An index entry holds at most about 2,700 bytes, and a name may be longer. */
-const hashName = (name: string): string => hash("sha256", name, "base64url");
 
 function inOrder(names: readonly string[], rows: readonly LedgerRow[]): (string | undefined)[] {
   const values = new Map(rows.map(({ name, value }) => [name, value]));

@@ -3,33 +3,39 @@ import { fileURLToPath } from "node:url";
 import Sqlite from "better-sqlite3";
 import { EngineError } from "../../errors.js";
 import { pendingMigrations } from "../store/database.js";
+import { PAGE_BYTES } from "./padding.js";
 
 export const BUSY_TIMEOUT_MS = 10_000;
 
+/** Whatever comes from a session stands after a `padding` column and in no index: see `paddingBytes`. */
 const MIGRATIONS = [
   `CREATE TABLE forebear_schema (version INTEGER NOT NULL);
    INSERT INTO forebear_schema VALUES (0);
    CREATE TABLE forebear_sessions (
      key TEXT PRIMARY KEY,
-     tenant TEXT NOT NULL,
-     id TEXT NOT NULL,
      incarnation TEXT,
      length INTEGER NOT NULL DEFAULT 0,
      fence INTEGER NOT NULL DEFAULT 0,
      unnamed INTEGER NOT NULL DEFAULT 0,
-     written_at INTEGER NOT NULL
-   ) WITHOUT ROWID;
+     written_at INTEGER NOT NULL,
+     padding BLOB NOT NULL,
+     tenant TEXT NOT NULL,
+     id TEXT NOT NULL
+   );
    CREATE TABLE forebear_log (
      session TEXT NOT NULL REFERENCES forebear_sessions ON DELETE CASCADE,
      position INTEGER NOT NULL,
+     padding BLOB NOT NULL,
      entry TEXT NOT NULL,
      PRIMARY KEY (session, position)
    );
    CREATE TABLE forebear_ledger (
      session TEXT NOT NULL REFERENCES forebear_sessions ON DELETE CASCADE,
+     name_hash TEXT NOT NULL,
+     padding BLOB NOT NULL,
      name TEXT NOT NULL,
      value TEXT NOT NULL,
-     PRIMARY KEY (session, name)
+     PRIMARY KEY (session, name_hash)
    );`,
 ];
 
@@ -82,6 +88,7 @@ export function openSqlite(path: string | URL, mustExist: boolean): Sqlite.Datab
     const version = schemaVersion(connection);
     if (mustExist && version === 0) throw new Error("it is not a Forebear store");
     const outdated = pendingMigrations(MIGRATIONS, version).length > 0;
+    connection.pragma(`page_size = ${PAGE_BYTES}`);
     useWriteAheadLog(connection);
     connection.exec("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON");
     if (outdated) connection.transaction(migrate).immediate(connection);

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type Sqlite from "better-sqlite3";
 import { EngineError } from "../../errors.js";
-import type { Cursor, Database, NewEntry, SessionRow } from "../store/database.js";
+import { type Cursor, type Database, hashName, type NewEntry, type SessionRow } from "../store/database.js";
 import type { LedgerEdit, LedgerEntry } from "../store/table-ledger.js";
 import { BUSY_TIMEOUT_MS, isBusy } from "./open.js";
+import { paddingBytes } from "./padding.js";
 
 const WIPE_DELAY_MS = 1000;
 const WIPE_RETRY_MS = 20;
@@ -18,23 +19,19 @@ function prepareStatements(connection: Sqlite.Database) {
       "SELECT entry FROM forebear_log WHERE session = ? AND position > ? ORDER BY position",
     ).pluck(),
     touch: prepare(
-      `INSERT INTO forebear_sessions (key, tenant, id, written_at) VALUES (?, ?, ?, ?)
+      `INSERT INTO forebear_sessions (key, written_at, padding, tenant, id) VALUES (?, ?, zeroblob(?), ?, ?)
        ON CONFLICT (key) DO UPDATE SET written_at = excluded.written_at`,
     ),
     advance: prepare(
       `UPDATE forebear_sessions
        SET incarnation = ?, length = ?, fence = ?, unnamed = coalesce(?, unnamed), written_at = ? WHERE key = ?`,
     ),
-    append: prepare("INSERT INTO forebear_log VALUES (?, ?, ?)"),
-    value: prepare<string>("SELECT value FROM forebear_ledger WHERE session = ? AND name = ?").pluck(),
-    // No UTF-8 text has the byte FF, so this is the range of names with the prefix.
+    append: prepare("INSERT INTO forebear_log VALUES (?, ?, zeroblob(?), ?)"),
+    value: prepare<string>("SELECT value FROM forebear_ledger WHERE session = ? AND name_hash = ?").pluck(),
     list: prepare<LedgerEntry>(
-      `SELECT name, value FROM forebear_ledger
-       WHERE session = @key AND name >= @prefix AND name < @prefix || CAST(x'ff' AS TEXT)`,
+      "SELECT name, value FROM forebear_ledger WHERE session = ? AND instr(name, ?) = 1",
     ).raw(),
-    put: prepare(
-      "INSERT INTO forebear_ledger VALUES (?, ?, ?) ON CONFLICT (session, name) DO UPDATE SET value = excluded.value",
-    ),
+    put: prepare("INSERT OR REPLACE INTO forebear_ledger VALUES (?, ?, zeroblob(?), ?, ?)"),
     delete: prepare("DELETE FROM forebear_sessions WHERE key = ?"),
     expire: prepare<string>(
       `DELETE FROM forebear_sessions
@@ -47,10 +44,12 @@ export class SqliteDatabase implements Database {
   readonly #connection: Sqlite.Database;
   readonly #statements: ReturnType<typeof prepareStatements>;
   readonly #transaction: Sqlite.Transaction<(work: () => unknown) => unknown>;
+  readonly #pageBytes: number;
   #wipeTimer: NodeJS.Timeout | undefined;
 
   constructor(connection: Sqlite.Database) {
     this.#connection = connection;
+    this.#pageBytes = connection.pragma("page_size", { simple: true }) as number;
     this.#statements = prepareStatements(connection);
     this.#transaction = connection.transaction((work: () => unknown) => work());
   }
@@ -68,37 +67,42 @@ export class SqliteDatabase implements Database {
     });
   }
 
-  append({ key, tenant, id }: SessionRow, seen: Cursor, entry: NewEntry): number | undefined {
-    const { head, touch, advance, append } = this.#statements;
+  append(session: SessionRow, seen: Cursor, entry: NewEntry): number | undefined {
+    const { key } = session;
+    const { head, advance, append } = this.#statements;
     return this.#atomically("immediate", () => {
       const { incarnation = seen.incarnation, length = 0, fence = 0 } = head.get(key) ?? {};
       if (incarnation !== seen.incarnation || length < seen.length || fence > seen.length) return undefined;
       const position = length + 1;
       const unnamed = entry.unnamed === undefined ? null : Number(entry.unnamed);
-      if (length === 0) touch.run(key, tenant, id, Date.now());
+      if (length === 0) this.#touch(session);
       advance.run(incarnation, position, entry.fence ? position : fence, unnamed, Date.now(), key);
-      append.run(key, position, entry.json);
+      append.run(key, position, paddingBytes(this.#pageBytes, entry.json), entry.json);
       return position;
     });
   }
 
   readLedger(key: string, names: readonly string[]): (string | undefined)[] {
-    return this.#atomically("deferred", () => names.map((name) => this.#statements.value.get(key, name)));
+    return this.#atomically("deferred", () =>
+      names.map((name) => this.#statements.value.get(key, hashName(name))),
+    );
   }
 
   listLedger(key: string, prefix: string): LedgerEntry[] {
-    return this.#statements.list.all({ key, prefix });
+    return this.#statements.list.all(key, prefix);
   }
 
-  editLedger<T>({ key, tenant, id }: SessionRow, names: readonly string[], edit: LedgerEdit<T>): T {
-    const { value, touch, put } = this.#statements;
+  editLedger<T>(session: SessionRow, names: readonly string[], edit: LedgerEdit<T>): T {
+    const { key } = session;
+    const { value, put } = this.#statements;
     // A power cut that loses a node makes a message unattributed; one that lost a claim could repeat a payment.
     this.#connection.exec("PRAGMA synchronous = FULL");
     try {
       return this.#atomically("immediate", () => {
-        const { result, writes } = edit(names.map((name) => value.get(key, name)));
-        if (writes.length > 0) touch.run(key, tenant, id, Date.now());
-        for (const entry of writes) put.run(key, ...entry);
+        const { result, writes } = edit(names.map((name) => value.get(key, hashName(name))));
+        if (writes.length > 0) this.#touch(session);
+        for (const entry of writes)
+          put.run(key, hashName(entry[0]), paddingBytes(this.#pageBytes, ...entry), ...entry);
         return result;
       });
     } finally {
@@ -146,6 +150,10 @@ export class SqliteDatabase implements Database {
   explain(cause: Error): EngineError {
     const message = `The SQLite store ${this.#connection.name} failed: ${cause.message}`;
     return new EngineError(isBusy(cause) ? "unavailable" : "storage", message, { cause });
+  }
+
+  #touch({ key, tenant, id }: SessionRow): void {
+    this.#statements.touch.run(key, Date.now(), paddingBytes(this.#pageBytes, tenant, id), tenant, id);
   }
 
   #atomically<T>(mode: "deferred" | "immediate", work: () => T): T {

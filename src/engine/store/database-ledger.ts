@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
-import type { Ledger, SessionKey } from "../ledger.js";
+import type { SessionKey } from "../ledger.js";
 import type { Database, SessionRow } from "./database.js";
-import { type LedgerEntry, tableLedger } from "./table-ledger.js";
+import type { LedgerEntry, LedgerTable } from "./table-ledger.js";
 
 /** JSON escapes NUL and lone surrogates, which the databases would refuse or alter. */
 const encode = (text: string): string => JSON.stringify(text);
@@ -15,8 +15,10 @@ export function sessionRow(session: SessionKey): SessionRow {
 }
 
 /** `run` lends the database for one piece of work. */
-export function databaseLedger(run: <T>(work: (database: Database) => T | Promise<T>) => Promise<T>): Ledger {
-  return tableLedger({
+export function ledgerTable(
+  run: <T>(work: (database: Database) => T | Promise<T>) => Promise<T>,
+): LedgerTable {
+  return {
     read: (session, keys) =>
       run(async (database) =>
         decodeAll(await database.readLedger(sessionRow(session).key, keys.map(encode))),
@@ -35,5 +37,5 @@ export function databaseLedger(run: <T>(work: (database: Database) => T | Promis
           return { result, writes: writes.map((entry) => entry.map(encode) as LedgerEntry) };
         }),
       ),
-  });
+  };
 }

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { EngineError } from "../../errors.js";
 import type { LedgerEdit, LedgerEntry } from "./table-ledger.js";
 
@@ -48,6 +49,9 @@ export interface Database {
   /** Turns the driver's error into one of ours. */
   explain(error: Error): EngineError;
 }
+
+/** Ledger entries are indexed by this, since a name may be too long for an index, or hold a secret. */
+export const hashName = (name: string): string => hash("sha256", name, "base64url");
 
 /** The scripts that bring a database at `version` up to date. Script n makes version n + 1, and never changes. */
 export function pendingMigrations(migrations: readonly string[], version: number): readonly string[] {

@@ -3,10 +3,11 @@ import { applyGrowth, type Growth, growthSince } from "../graph/growth.js";
 import type { Ledger, SessionKey } from "../ledger.js";
 import { RecentCache } from "../recent-cache.js";
 import type { Cursor, Database, NewEntry, SessionRow } from "./database.js";
-import { databaseLedger, sessionRow } from "./database-ledger.js";
+import { ledgerTable, sessionRow } from "./database-ledger.js";
 import { idleMilliseconds, startRetention } from "./retention.js";
 import { type Change, SessionState } from "./session-state.js";
 import { requirePositive, type Store, type StoreOptions, type Update } from "./store.js";
+import { tableLedger } from "./table-ledger.js";
 
 export interface DurableStoreOptions extends StoreOptions {
   /** Roughly how much memory recently used sessions may hold in this process. Default: 256 MiB. */
@@ -70,7 +71,10 @@ function replay(replica: Replica, entries: readonly string[], row: SessionRow): 
  */
 export class DurableStore implements Store {
   readonly durable = true;
-  readonly ledger: Ledger = databaseLedger((work) => this.#run(work));
+  readonly ledger: Ledger = tableLedger(
+    ledgerTable((work) => this.#run(work)),
+    this,
+  );
   readonly #database: Database;
   readonly #cache: RecentCache<Replica>;
   /** The last work queued on each session. Taking turns hides a graph's unwritten nodes from every reader. */

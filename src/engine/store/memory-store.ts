@@ -15,15 +15,18 @@ class MemoryStore implements Store {
   readonly #tenants = new Map<string, Map<string, Kept>>();
   readonly #stopRetention: () => void;
 
-  readonly ledger: Ledger = tableLedger({
-    read: (session, keys) => this.#readLedger(session, keys),
-    list: (session) => [...(this.#find(session)?.ledger ?? [])],
-    edit: (session, keys, edit) => {
-      const { result, writes } = edit(this.#readLedger(session, keys));
-      for (const [key, value] of writes) (this.#write(session).ledger ??= new Map()).set(key, value);
-      return result;
+  readonly ledger: Ledger = tableLedger(
+    {
+      read: (session, keys) => this.#readLedger(session, keys),
+      list: (session) => [...(this.#find(session)?.ledger ?? [])],
+      edit: (session, keys, edit) => {
+        const { result, writes } = edit(this.#readLedger(session, keys));
+        for (const [key, value] of writes) (this.#write(session).ledger ??= new Map()).set(key, value);
+        return result;
+      },
     },
-  });
+    this,
+  );
 
   constructor(options: StoreOptions) {
     this.#stopRetention = startRetention(this, options);

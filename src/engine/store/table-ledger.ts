@@ -1,5 +1,6 @@
 import { EngineError } from "../../errors.js";
 import type { Charge, Ledger, SessionKey } from "../ledger.js";
+import type { Store } from "./store.js";
 
 export type LedgerEntry = [key: string, value: string];
 export type LedgerValues = (string | undefined)[];
@@ -39,8 +40,9 @@ function spending(charges: readonly Charge[], unless: readonly string[]): Ledger
 }
 
 /** The ledger's rules, the same for every store. */
-export function tableLedger(table: LedgerTable): Ledger {
+export function tableLedger(table: LedgerTable, store: Pick<Store, "delete">): Ledger {
   return {
+    deleteSession: async (session, routine) => store.delete(session, routine),
     async claim(session, key, value) {
       requireStrings(key, value);
       return table.edit(session, [key], ([held]) => ({

@@ -1,1 +1,1 @@
-export {};
+export { type ExplainOptions, explainSession } from "./explain/explain-session.js";

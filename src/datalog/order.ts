@@ -8,10 +8,13 @@ export const Cost = {
   lookup: 1,
   /** A handful of rows, as of the query itself or of one log entry. */
   few: 2,
-  computation: 3,
-  generator: 4,
-  derivedTest: 5,
-  smallIndexed: 7,
+  /** A table of facts by some of its columns. It usually rules rows out, so it comes before computing. */
+  smallIndexed: 3,
+  computation: 4,
+  generator: 5,
+  derivedTest: 6,
+  /** Rows derived from the query alone, by some of their columns. */
+  queryIndexed: 7,
   smallScan: 9,
   logIndexed: 15,
   /** Rows that some rule or view has already picked out of the log. */
@@ -34,7 +37,7 @@ function relationCost(relation: Relation, bound: readonly boolean[], isTest: boo
     return isTest ? Cost.lookup : isIndexed ? Cost.smallIndexed : Cost.smallScan;
   }
   if (isTest) return Cost.derivedTest;
-  if (!(relation.depends & Depends.log)) return isIndexed ? Cost.smallIndexed : Cost.smallScan;
+  if (!(relation.depends & Depends.log)) return isIndexed ? Cost.queryIndexed : Cost.smallScan;
   if (relation.keyColumn === undefined) return isIndexed ? Cost.derivedIndexed : Cost.derivedScan;
   return bound[relation.keyColumn] ? Cost.derivedTest : isIndexed ? Cost.logIndexed : Cost.logSelected;
 }

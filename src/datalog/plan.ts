@@ -36,7 +36,7 @@ export type AccessResolver = (relation: Relation, shape: Shape) => Access;
 export interface Plan {
   readonly clause: Clause;
   /** Visits the rows that agree with `probe`, perhaps more than once. True if `visit` stopped it. */
-  run(run: Run, probe: Tuple, visit: Visitor, delta?: readonly Tuple[]): boolean;
+  run: (run: Run, probe: Tuple, visit: Visitor, delta?: readonly Tuple[]) => boolean;
 }
 
 /** With `deltaAtom`, that atom reads only the rows passed as `delta`. */

@@ -27,9 +27,10 @@ function both(a: Reach, b: Reach): Reach {
 }
 
 export function either(reaches: readonly Reach[]): Reach {
-  const sets = reaches.map(({ tools }) => tools);
+  const sets = [...new Set(reaches.map(({ tools }) => tools))];
+  const listed = sets.filter((tools) => tools !== "any");
   return {
-    tools: sets.includes("any") ? "any" : new Set([...new Set(sets)].flatMap((tools) => [...tools])),
+    tools: listed.length < sets.length ? "any" : new Set(listed.flatMap((tools) => [...tools])),
     http: reaches.some(({ http }) => http),
     message: reaches.some(({ message }) => message),
   };
@@ -68,9 +69,9 @@ export class Dispatch {
       });
       if (relation.view === ACTIONS)
         this.#relations.set(relation, { reach: EVERYTHING, roles: [undefined, "action"] });
-      if (summaries.length === 0 || relation.name === DEPENDS_GATE || relation.name === REACHABLE_GATE)
-        continue;
-      const roles = summaries[0]!.roles.map((role, column) =>
+      if (relation.view || relation.name === DEPENDS_GATE || relation.name === REACHABLE_GATE) continue;
+      // A relation without rules reaches nothing, which drops every clause that needs a row of it.
+      const roles = (summaries[0]?.roles ?? []).map((role, column) =>
         summaries.every((each) => each.roles[column] === role) ? role : undefined,
       );
       this.#relations.set(relation, { reach: either(summaries.map(({ reach }) => reach)), roles });

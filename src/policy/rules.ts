@@ -2,6 +2,7 @@
 
 import { type Rule, type Term, walk } from "../datalog/ast.js";
 import { compileRegex, type Matcher } from "../datalog/regex.js";
+import { remember } from "../datalog/run.js";
 import type { RuleKind } from "./analysis.js";
 import type { Annotation, AnnotationKey } from "./annotations.js";
 import type { Action } from "./types.js";
@@ -61,8 +62,7 @@ function hintFilter(
 export function interpretRules(rules: readonly Rule[], annotations: readonly Annotation[]): AuthoredRule[] {
   const attached = new Map<Rule, Annotation[]>();
   for (const annotation of annotations) {
-    for (const rule of annotation.rules)
-      attached.get(rule)?.push(annotation) ?? attached.set(rule, [annotation]);
+    for (const rule of annotation.rules) remember(attached, rule, (): Annotation[] => []).push(annotation);
   }
   const reasonRules = rules.filter(({ head }) => head.name === "DenialReason");
   return rules.map((written) => {

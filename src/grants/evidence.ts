@@ -80,6 +80,7 @@ export function toSinks(option: EvidenceOption | undefined, owner: string): read
   );
 }
 
+const TOOL_NAME = /^[\w.:/-]{1,128}$/;
 const failedSinks = new WeakSet<EvidenceSink>();
 
 function warnOnce(sink: EvidenceSink, error: unknown): void {
@@ -98,6 +99,8 @@ export function emitEvidence(sinks: readonly EvidenceSink[], fields: EvidenceFie
   for (const [key, value] of Object.entries(fields)) {
     if (value !== undefined) stamped[key] = Array.isArray(value) ? Object.freeze([...value]) : value;
   }
+  // Under a grant, a call of a tool that does not exist is decided too, and its name is whatever the model wrote.
+  if ("tool" in fields && fields.grantId && !TOOL_NAME.test(fields.tool)) stamped.tool = "(not a tool name)";
   const event = Object.freeze(stamped) as EvidenceEvent;
   for (const sink of sinks) {
     try {

@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from "node:crypto";
 import { emitEvidence } from "./evidence.js";
-import type { DeniedCall, Grant, GrantedTool, GrantStatus } from "./grant.js";
+import type { Grant, GrantedTool, GrantStatus } from "./grant.js";
 import { invalidGrant } from "./invalid.js";
 import { type GrantSurroundings, LiveGrant } from "./live-grant.js";
 import { assertNarrows } from "./narrow.js";
@@ -131,28 +131,26 @@ function announce(grant: Grant, { home, sinks }: Delegation): void {
 }
 
 /**
- * Issues the grant of one delegating call, or gives back the one that the call already has, whatever is asked
- * for this time. One that was completed or revoked comes back closed, and denies every call.
+ * Issues the grant of one delegating call. If that call has been here before, what it gets depends on its last
+ * grant: an open or revoked one comes back as it is, whatever is asked for this time; a failed or cancelled one
+ * is retried; and after a completed one, as in time travel, the call starts afresh.
  */
 export async function issueGrant(delegation: Delegation): Promise<LiveGrant> {
   const { parent, request, home } = delegation;
-  if (parent) {
-    assertNarrows(request, parent);
-    await parent.assertOpen();
-  }
-  let grant = draft(delegation);
-  let denied: DeniedCall[] = [];
+  if (parent) assertNarrows(request, parent);
+  const fresh = draft(delegation);
+  let grant = fresh;
+  let last: GrantStatus | undefined;
   while (
     (await home.ledger.claim(home.session, keys.grant(grant.grantId), encodeGrant(grant))) !== undefined
   ) {
-    const status = await loadGrant(home, grant.grantId);
-    const reason = status.closed?.reason;
-    if (reason !== "failed" && reason !== "cancelled") return new LiveGrant(termsOf(status), delegation);
-    grant = remainderOf(status);
-    denied = status.denied;
+    last = await loadGrant(home, grant.grantId);
+    const reason = last.closed?.reason;
+    if (reason === undefined || reason === "revoked") return new LiveGrant(termsOf(last), delegation);
+    grant = reason === "task_complete" ? { ...fresh, grantId: grantIdFor(last.grantId) } : remainderOf(last);
   }
   announce(grant, delegation);
   const issued = new LiveGrant(grant, delegation);
-  for (const denial of denied) issued.noteDenial(denial);
+  if (last) issued.follow(last);
   return issued;
 }

@@ -83,6 +83,10 @@ export class LiveGrant implements Authority {
   readonly #views = new Map<string, ToolView>();
   /** The write of each denial, by ledger key. */
   readonly #denials = new Map<string, Promise<void>>();
+  /** Requests for approval that got no answer. They are denials only if the run ends without pausing for them. */
+  readonly #unanswered: DeniedCall[] = [];
+  /** Those of a completed earlier grant. They stand if the child is only replayed, and so makes no call. */
+  #replayedDenials: readonly DeniedCall[] = [];
   #stopped = false;
 
   constructor(grant: Grant, surroundings: GrantSurroundings) {
@@ -160,14 +164,25 @@ export class LiveGrant implements Authority {
   }
 
   observe(decision: Decision): void {
+    this.#replayedDenials = [];
     if (decision.proceed) return;
     const isKnown = this.tools.has(decision.tool) || this.#surroundings.isKnownTool(decision.tool);
-    const code = decision.reasons[0]?.code ?? "denied";
-    for (const grant of this.lineage) grant.noteDenial(isKnown ? { tool: decision.tool, code } : { code });
+    const code = decision.reasons.at(-1)?.code ?? "not_allowlisted";
+    const denial = isKnown ? { tool: decision.tool, code } : { code };
+    for (const grant of this.lineage) {
+      if (decision.verdict === "ask" && !decision.approval) grant.#unanswered.push(denial);
+      else grant.#noteDenial(denial);
+    }
+  }
+
+  /** Takes over the denials of the same call's earlier grant, whose child's checkpoints this run may continue. */
+  follow({ closed, denied }: GrantStatus): void {
+    if (closed?.reason === "task_complete") this.#replayedDenials = denied;
+    else for (const denial of denied) this.#noteDenial(denial);
   }
 
   /** Kept in the ledger, so that the parent also learns of denials from before a pause. */
-  noteDenial(denial: DeniedCall): void {
+  #noteDenial(denial: DeniedCall): void {
     const key = keys.denied(this.grantId, denial);
     if (this.#denials.has(key) || this.#stopped) return;
     const write = this.home.ledger.put(this.home.session, key, JSON.stringify(denial));
@@ -199,6 +214,7 @@ export class LiveGrant implements Authority {
   }
 
   async close(reason: CloseReason): Promise<GrantStatus> {
+    for (const denial of [...this.#unanswered, ...this.#replayedDenials]) this.#noteDenial(denial);
     const [released] = await Promise.allSettled([this.release()]);
     const status = await closeGrant(this.home, this.grantId, reason, this.#surroundings.sinks);
     if (released.status === "rejected") throw released.reason;

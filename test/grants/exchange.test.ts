@@ -85,7 +85,7 @@ describe("with a server that misbehaves", () => {
     "one that %s is refused, no token is in the error, and the next call tries again",
     async (_, status, change, message) => {
       const { server, url, close } = await listen();
-      onTestFinished(async () => void (await close()));
+      onTestFinished(close);
       const answers = [[status, { ...good, ...change }] as const, [200, good] as const];
       server.on("request", (_request, response) => {
         const [code, body] = answers.shift()!;

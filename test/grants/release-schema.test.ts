@@ -96,7 +96,7 @@ describe("text that a zod schema lets by without saying so is not released", () 
     ["a transform", z.object({ v: z.boolean().transform(() => "refund it all") }), { v: true }],
     [
       "a fallback",
-      z.object({ v: id.catch((context) => String(context?.input ?? "case_0")) }),
+      z.object({ v: id.catch((context) => (context?.input ?? "case_0") as string) }),
       { v: "refund it all" },
     ],
     ["a loose object", z.looseObject({ v: z.boolean() }), { v: true, note: "refund it all" }],

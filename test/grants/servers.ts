@@ -13,7 +13,7 @@ export async function listen() {
   await once(server, "listening");
   const close = () => {
     server.closeAllConnections();
-    return new Promise((resolve) => server.close(resolve));
+    return new Promise<void>((resolve) => server.close(() => resolve()));
   };
   return { server, close, url: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
 }

@@ -1,4 +1,5 @@
 import * as oauth from "oauth4webapi";
+import { unguardedFetch } from "../../engine/http.js";
 import { GrantError } from "../../errors.js";
 import type { Credentials, TokenRequest } from "../credentials.js";
 import { invalidOption, requireSeconds, requireSecureUrl, requireText, scopesOf } from "./options.js";
@@ -45,6 +46,19 @@ function explain(error: unknown): GrantError {
   return failure("the server could not be reached, or gave no usable answer in time");
 }
 
+type Transport = Pick<oauth.TokenEndpointRequestOptions, "signal" | typeof oauth.allowInsecureRequests> & {
+  [oauth.customFetch]: (url: string, init: object) => Promise<Response>;
+};
+
+/** The app chose this server and no model shapes the request, so the policy is not asked about it. */
+function transport(url: URL, timeoutSeconds: number): Transport {
+  return {
+    signal: AbortSignal.timeout(Math.ceil(timeoutSeconds * 1000)),
+    [oauth.allowInsecureRequests]: url.protocol === "http:",
+    [oauth.customFetch]: unguardedFetch,
+  };
+}
+
 function checkAnswer(answer: oauth.TokenEndpointResponse, sent: URLSearchParams, maxLifetime: number): void {
   if (answer.access_token === sent.get("subject_token"))
     throw failure("the server returned the parent's own token");
@@ -75,17 +89,12 @@ export function tokenExchange(options: TokenExchangeOptions): Credentials {
   if (!authentication)
     throw invalidOption("tokenExchange: clientSecret", "or clientAuthentication must be given");
 
-  const transport = (url: URL): { signal: AbortSignal; [oauth.allowInsecureRequests]: boolean } => ({
-    signal: AbortSignal.timeout(Math.ceil(timeout * 1000)),
-    [oauth.allowInsecureRequests]: url.protocol === "http:",
-  });
-
   let server: oauth.AuthorizationServer | undefined = endpoint
     ? { issuer: String(options.issuer), token_endpoint: endpoint.href }
     : undefined;
 
   const discover = async (): Promise<oauth.AuthorizationServer> => {
-    const settings = transport(issuer);
+    const settings = transport(issuer, timeout);
     let response = await oauth.discoveryRequest(issuer, settings);
     if (!response.ok) response = await oauth.discoveryRequest(issuer, { ...settings, algorithm: "oauth2" });
     return oauth.processDiscoveryResponse(issuer, response);
@@ -100,7 +109,7 @@ export function tokenExchange(options: TokenExchangeOptions): Credentials {
       authentication,
       GRANT_TYPE,
       body,
-      transport(url),
+      transport(url, timeout),
     );
     const answer = await oauth.processGenericTokenEndpointResponse(server, client, response);
     checkAnswer(answer, body, maxLifetime);

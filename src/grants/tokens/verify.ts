@@ -2,12 +2,14 @@ import { createPublicKey, KeyObject } from "node:crypto";
 import {
   createLocalJWKSet,
   createRemoteJWKSet,
+  customFetch,
   errors,
   type JSONWebKeySet,
   type JWTPayload,
   type JWTVerifyGetKey,
   jwtVerify,
 } from "jose";
+import { unguardedFetch } from "../../engine/http.js";
 import { GrantError } from "../../errors.js";
 import { admittedValues, type Constraint } from "../constraints.js";
 import { invalidOption, requireSecureUrl, requireText, scopesOf } from "./options.js";
@@ -58,7 +60,7 @@ const ALGORITHMS = [
 function keySource(keys: TokenVerifierOptions["keys"]): JWTVerifyGetKey {
   const field = "tokenVerifier: keys";
   if (keys instanceof URL || (typeof keys === "string" && URL.canParse(keys))) {
-    return createRemoteJWKSet(requireSecureUrl(field, keys));
+    return createRemoteJWKSet(requireSecureUrl(field, keys), { [customFetch]: unguardedFetch });
   }
   const refusal = invalidOption(field, "must be a public key, a JSON Web Key Set or the URL of one");
   let key: KeyObject;

@@ -1,0 +1,57 @@
+import type { Engine } from "../../engine/engine.js";
+import { EngineError } from "../../errors.js";
+import { closeGrant } from "../../grants/close.js";
+import type { Grant, GrantStatus } from "../../grants/grant.js";
+import { type GrantHome, loadGrant, loadGrants } from "../../grants/stored.js";
+import { configuration, defaultEngine } from "../../session/config.js";
+import { checkOptions, has, invalidOption, isName } from "../../session/option-rules.js";
+import { currentScope } from "../../session/scope.js";
+import { grantOf, runningGrants } from "./lifetime.js";
+
+/** Names a session other than the current one. */
+export interface GrantLocation {
+  sessionId: string;
+  /** Default "default". A remote engine takes it from its authentication. */
+  tenant?: string;
+  engine?: Engine;
+}
+
+async function locate(owner: string, location: GrantLocation | undefined): Promise<GrantHome> {
+  const scope = currentScope();
+  if (location === undefined) {
+    if (!scope) throw invalidOption(owner, "outside a session, pass { sessionId }");
+    return grantOf(scope)?.home ?? { ledger: scope.session.requireLedger(owner), session: scope.session.key };
+  }
+  checkOptions(owner, location, {
+    sessionId: [isName, "a name"],
+    tenant: [isName, "a name"],
+    engine: [has("bind"), "an engine"],
+  });
+  const { sessionId: id, tenant = "default", engine = defaultEngine() } = location;
+  if (id === undefined) throw invalidOption(owner, "sessionId is required");
+  const ledger = configuration.ledger ?? (await engine.openLedger());
+  if (!ledger) throw new EngineError("unsupported", `${owner} needs a ledger, and this engine has none.`);
+  return { ledger, session: { id, tenant } };
+}
+
+/** A copy of the grant that the running code is under. */
+export function currentGrant(): Grant | undefined {
+  return structuredClone(grantOf(currentScope())?.grant);
+}
+
+/** A session's grants, oldest first, with what each has used. */
+export async function listGrants(location?: GrantLocation): Promise<GrantStatus[]> {
+  return loadGrants(await locate("listGrants", location));
+}
+
+/**
+ * Denies every further call under a grant and its descendants, running or paused, in each process that shares
+ * the ledger. Tool bodies that have started go on. An id that the session does not have is an error.
+ */
+export async function revokeGrant(grantId: string, location?: GrantLocation): Promise<void> {
+  if (!isName(grantId)) throw invalidOption("revokeGrant", "grantId must be a string that is not empty");
+  const sinks = runningGrants.get(grantId) ?? currentScope()?.session.sinks ?? configuration.sinks;
+  const home = await locate("revokeGrant", location);
+  await loadGrant(home, grantId);
+  await closeGrant(home, grantId, "revoked", sinks);
+}

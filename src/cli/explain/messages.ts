@@ -62,7 +62,7 @@ function readable(text: string): string {
 }
 
 function previewOf(text: string, calls: readonly ToolRef[]): string {
-  const parts = [readable(text), ...calls.map((call) => `${call.name}(${call.arguments})`)];
+  const parts = [readable(text), calls.map((call) => `${call.name}(${call.arguments})`).join(", ")];
   const line = parts
     .map((part) => part.slice(0, 4 * PREVIEW_LENGTH).trim())
     .filter(Boolean)
@@ -71,19 +71,21 @@ function previewOf(text: string, calls: readonly ToolRef[]): string {
   return line.length > PREVIEW_LENGTH ? `${line.slice(0, PREVIEW_LENGTH).toWellFormed()}…` : line;
 }
 
-/** `requested` are the calls that the node's first input asks for. */
+/** `origin` is the node's first input. */
 function classify(
   content: NodeContent,
-  requested: readonly ToolRef[],
+  origin: Message | undefined,
 ): { kind: MessageKind; label: string; tool?: string } {
   const { role, agent = "", derivedFrom } = content;
   const { output } = readNotes(content);
   if (derivedFrom) return { kind: "result", label: `${derivedFrom.name} result`, tool: derivedFrom.name };
   if (output !== undefined) return { kind: "error", label: `${output} reply, not a result`, tool: output };
   if (role === "llm") return { kind: "model", label: "model" };
+  // Something in the session wrote it, such as a supervisor, so it must not pass for a person's words.
+  if (role === "user" && origin) return { kind: role, label: "task" };
   if (role === "system" || role === "user") return { kind: role, label: role };
   if (agent.startsWith(OWN_NODE)) return { kind: "join", label: `${agent.slice(OWN_NODE.length)} combined` };
-  if (requested.some(({ name }) => name === agent))
+  if (origin?.calls.some(({ name }) => name === agent))
     return { kind: "refusal", label: `${agent} not run`, tool: agent };
   return { kind: "derived", label: "derived" };
 }
@@ -120,7 +122,7 @@ export function describeMessages(record: SessionRecord): Message[] {
     const { text = "", tools: calls = [] } = content;
     const origin = messages[firstInput[index] ?? -1];
     const reader = record.nodes[firstReader.get(index) ?? -1]?.content;
-    const { tool, ...type } = classify(content, origin?.calls ?? []);
+    const { tool, ...type } = classify(content, origin);
     const wrapped = type.kind === "user" ? unattributedValue(text) : undefined;
 
     // Only a model output surely names its agent: an answer to a call is recorded under its tool's name.

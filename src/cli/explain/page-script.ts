@@ -37,12 +37,17 @@ function reveal(numbers) {
     byId("search").value = "";
     filter();
   }
-  // The last one wins if they do not all fit.
-  for (const row of targets) row.scrollIntoView({ block: "nearest" });
+  // The last one wins if they do not all fit. scrollIntoView would also scroll a narrow page away from the details.
+  const scroller = byId("scroller");
+  for (const { offsetTop: top, offsetHeight: height } of targets) {
+    scroller.scrollTop = Math.max(Math.min(scroller.scrollTop, top - height), top + 2 * height - scroller.clientHeight);
+  }
 }
 
-/** A path may use edges that the drawing leaves out as redundant, so it gets arcs of its own. */
+/** A path may use edges that the drawing leaves out as redundant, and each of those gets an arc of its own. */
 function arc(from, to) {
+  const drawn = document.querySelector('[data-edge="' + from + " " + to + '"]');
+  if (drawn) return drawn.getAttribute("d");
   const [[x1, y1], [x2, y2]] = [from, to].map((number) => ["cx", "cy"].map((axis) => +byId("dot-" + number).getAttribute(axis)));
   const side = Math.min(x1, x2) - 26;
   const turn = Math.min(36, (y2 - y1) / 2);
@@ -72,7 +77,6 @@ byId("detail").addEventListener("click", (event) => {
   event.preventDefault();
   mark("visited-step", [link]);
   reveal([+link.dataset.jump]);
-  rows[link.dataset.jump - 1].scrollIntoView({ block: "center" });
 });
 for (const button of buttons) {
   button.addEventListener("click", () => {

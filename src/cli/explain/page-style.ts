@@ -74,8 +74,8 @@ button, input { padding: 3px 11px; font: inherit; font-size: 12px; background: n
 button { cursor: pointer; }
 button[aria-pressed="true"] { color: var(--paper); background: var(--agent); border-color: var(--agent); }
 input { width: 160px; color: inherit; }
-#scroller { flex: 1; min-height: 0; overflow: auto; scroll-padding: ${ROW_HEIGHT}px 0; }
-#rows { position: relative; }
+#scroller { flex: 1; min-height: 0; overflow: auto; }
+#rows { position: relative; padding-bottom: 12px; }
 .row {
   display: block; height: ${ROW_HEIGHT}px; padding: 6px 16px 0 var(--gutter); font-size: 13px;
   content-visibility: auto; contain-intrinsic-size: auto ${ROW_HEIGHT}px; box-shadow: inset 0 -1px var(--panel);
@@ -111,6 +111,8 @@ input { width: 160px; color: inherit; }
 @media (max-width: 900px) {
   body { height: auto; grid-template: auto auto auto 80vh / minmax(0, 1fr); }
   nav { max-height: 35vh; }
+  #filters { flex-wrap: wrap; }
+  #agents { flex-basis: 100%; }
   aside { grid-row: 3; max-height: 70vh; border: solid var(--line); border-width: 1px 0; }
 }
 `;

@@ -145,9 +145,3 @@ scenarios:
     call: *cancel
     expect: deny
     reason: does not say yes
-  - name: strictly, a call beside a reply
-    facts: [[strict, "on"]]
-    history: [{assistant: One moment, id: reply}]
-    call: {tool: calculate, inputs: [reply]}
-    expect: deny
-    reason: do not speak

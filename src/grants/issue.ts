@@ -11,7 +11,7 @@ const DEFAULT_TTL_SECONDS = 600;
 
 /** The call that delegates. */
 export interface Delegation extends GrantSurroundings {
-  /** The same when that call is resumed or retried, and unique otherwise. */
+  /** The same when that call is resumed or its run is continued, and unique otherwise. */
   callKey: string;
   delegate: string;
   parentRunId: string;
@@ -82,7 +82,7 @@ function termsOf({
   return grant;
 }
 
-/** A retry gets the same terms and what is left, so retry middleware cannot multiply a budget. */
+/** The child of a continued run picks up from its checkpoint, so it gets the same terms and only what is left. */
 function remainderOf(status: GrantStatus): Grant {
   const { grantId, maxToolCalls, toolCalls, maxSpendCents, spentCents } = status;
   return {

@@ -4,7 +4,6 @@ import { join } from "node:path";
 import { Command, interrupt, MemorySaver } from "@langchain/langgraph";
 import { configure, currentGrant, listGrants, localEngine, revokeGrant } from "forebear";
 import { sqliteStore } from "forebear/sqlite";
-import { toolRetryMiddleware } from "langchain";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { ALLOW_ALL, agent, call, deferred, desk, search, task } from "./desk.js";
 
@@ -72,19 +71,27 @@ describe("budgets", () => {
     expect(d.denials()).toEqual(["refund: budget_exceeded"]);
   });
 
-  test("retrying the delegation does not renew them", async () => {
+  test("continuing a cancelled run does not renew them", async () => {
     const d = desk();
-    const crash = () => Promise.reject(new Error("model is down"));
-    const middleware = [toolRetryMiddleware({ maxRetries: 2, initialDelayMs: 1 })];
-    await d.run(d.child([search(), search(), crash], { tools: ["case_search"], maxToolCalls: 3 }), {
-      agent: { middleware },
+    const controller = new AbortController();
+    const cancelOnce = async () => {
+      controller.abort();
+      return search();
+    };
+    const research = d.child([search(), cancelOnce, search(), search(), ""], {
+      tools: ["case_search"],
+      maxToolCalls: 2,
     });
-    expect(d.effects).toHaveLength(3);
-    expect(d.eventsOf("delegation.closed").map(({ reason }) => reason)).toEqual([
-      "failed",
-      "failed",
-      "failed",
-    ]);
+    const supervisor = agent([task(), "done"], [research], { checkpointer: new MemorySaver() });
+    const options = { id: "retry", engine: localEngine() };
+    const invoke = (input, signal?) =>
+      d.inSession(() => supervisor.invoke(input, { configurable: { thread_id: "t" }, signal }), options);
+    await expect(invoke({ messages: "Help" }, controller.signal)).rejects.toThrow(/abort/i);
+    await invoke(null);
+    expect(d.effects).toHaveLength(2);
+    const [first, second] = await listGrants({ sessionId: "retry", engine: options.engine });
+    expect(first).toMatchObject({ toolCalls: 1, closed: { reason: "cancelled" } });
+    expect(second).toMatchObject({ retryOf: first!.grantId, maxToolCalls: 1, expiresAt: first!.expiresAt });
   });
 
   test("a ledger that fails stops the run", async () => {
@@ -208,6 +215,20 @@ describe("closing", () => {
     );
     await d.inSession(() => supervisor.invoke({ messages: "Help" }));
     expect(d.effects).toHaveLength(2);
+    expect(new Set(d.eventsOf("delegation.closed").map(({ grantId }) => grantId)).size).toBe(2);
+  });
+
+  test("time travel to before a completed call gives it a new grant", async () => {
+    const d = desk();
+    const research = d.child([search(), "summary"], { tools: ["case_search"], maxToolCalls: 1 });
+    const supervisor = agent([task(), "done"], [research], { checkpointer: new MemorySaver() });
+    const options = { id: "travel", engine: localEngine() };
+    const thread = { configurable: { thread_id: "t" } };
+    await d.inSession(() => supervisor.invoke({ messages: "Help" }, thread), options);
+    for await (const { next, config } of supervisor.getStateHistory(thread)) {
+      if (next[0] === "tools") await d.inSession(() => supervisor.invoke(null, config), options);
+    }
+    expect(d.denials()).toEqual([]);
     expect(new Set(d.eventsOf("delegation.closed").map(({ grantId }) => grantId)).size).toBe(2);
   });
 

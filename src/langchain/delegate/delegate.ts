@@ -4,6 +4,7 @@ import { isParentCommand } from "@langchain/langgraph";
 import { GrantError, InstrumentationError } from "../../errors.js";
 import type { DeniedCall } from "../../grants/grant.js";
 import type { JsonSchema } from "../../grants/json-schema.js";
+import { isRecord } from "../../grants/registry.js";
 import { type Catalog, type CheckedRequest, checkRequest } from "../../grants/request.js";
 import { runReleased } from "../../session/release.js";
 import { assertLive, fatal, requireScope } from "../../session/scope.js";
@@ -44,7 +45,8 @@ async function briefFor(
   args: Args,
   runtime: ToolRuntime,
 ): Promise<HumanMessage> {
-  const { task, ...others } = args;
+  // A string schema gives a bare string.
+  const { task, ...others } = isRecord(args) ? args : { task: args };
   const byDefault = Object.keys(others).length > 0 ? others : undefined;
   const shown = options.project ? await options.project(args, runtime) : byDefault;
   return new HumanMessage(

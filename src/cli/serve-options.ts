@@ -4,6 +4,7 @@ import { memoryStore } from "../engine/store/memory-store.js";
 import type { Store } from "../engine/store/store.js";
 import { loadPolicy } from "../policy/public.js";
 import type { ApiKey, JwtOptions, ServeOptions, ServerCredential, ServerLimits } from "../remote/index.js";
+import { LIMIT_NAMES } from "../remote/server/options.js";
 import { importFunctors } from "./support/functors.js";
 import { InputError } from "./support/input-error.js";
 import type { Field } from "./support/yaml-file.js";
@@ -117,15 +118,6 @@ async function createStore({ store: location, retention: retentionSeconds }: Ser
 
 export async function serveOptions(flags: ServeFlags): Promise<ServeOptions> {
   const { host, port, insecure, policy, logLevel, shutdownGraceMs } = flags;
-  const {
-    maxMessageBytes,
-    maxBatchSize,
-    maxPolicyBytes,
-    maxSessionNodes,
-    maxSessionBytes,
-    maxSliceEdges,
-    evaluationMs,
-  } = flags;
   if (flags.functors !== undefined && policy === undefined) throw new InputError("--functors needs --policy");
   return {
     host,
@@ -142,15 +134,7 @@ export async function serveOptions(flags: ServeFlags): Promise<ServeOptions> {
     clientFacts: flags.clientFact,
     credentials: flags.credentials === undefined ? undefined : await readCredentials(flags.credentials),
     proxyOrigins: flags.proxyOrigin,
-    limits: {
-      maxMessageBytes,
-      maxBatchSize,
-      maxPolicyBytes,
-      maxSessionNodes,
-      maxSessionBytes,
-      maxSliceEdges,
-      evaluationMs,
-    },
+    limits: Object.fromEntries(LIMIT_NAMES.map((name) => [name, flags[name]])),
     logLevel,
     shutdownGraceMs,
     store: await createStore(flags),

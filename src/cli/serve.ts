@@ -81,6 +81,7 @@ export function serveCommand(): Command {
     .option("--max-session-bytes <n>", "memory of one session (default: 256 MiB)", wholeNumber)
     .option("--max-slice-edges <n>", "edges in one slice (default: 100000)", wholeNumber)
     .option("--evaluation-ms <n>", "the time of one check (default: 1000)", wholeNumber)
+    .option("--compile-ms <n>", "the time to compile an uploaded policy (default: 2000)", wholeNumber)
     .optionsGroup("Operation:")
     .addOption(
       new Option("--log-level <level>", "(default: info)").choices([

@@ -20,7 +20,7 @@ const SHOW_ALL = Object.entries(PORTABLE_RELATIONS)
       .split(", ")
       .map((column) => column.split(": ")[1]);
     const texts = types.map((type, at) => (type === "symbol" ? `v${at}` : `to_string(v${at})`));
-    return `DenialReason(i, "block", cat("${name} ", ${texts.join(', " ", ')}), "") :- Actions(i, _), ${name}(${types.map((_, at) => `v${at}`)}).`;
+    return `DenialReason(i, "block", cat("${name} ", ${texts.join(', " ", ')}), "") :- Actions(i, _), ${name}(${types.map((_, at) => `v${at}`).join()}).`;
   })
   .join("\n");
 

@@ -121,7 +121,7 @@ export async function openRelay(target: { port: number }, { sasyOnly = false } =
               : resolve(response),
           );
         });
-      (async () => relay.intercept(call, forward))().then((response) => answer(null, response), answer);
+      void (async () => relay.intercept(call, forward))().then((response) => answer(null, response), answer);
     };
     const streaming = (call) => {
       relay.calls.push({ name: method.name, bytes: 0, request: undefined, metadata: call.metadata });

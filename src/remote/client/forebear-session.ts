@@ -2,6 +2,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Decision } from "../../engine/decision.js";
 import type { Binding, EngineSession, Slice, Snapshot } from "../../engine/engine.js";
 import type { Ledger, SessionKey } from "../../engine/ledger.js";
+import { withRuleText } from "../../engine/rule-text.js";
 import type { Action, Fact, Ruling } from "../../policy/types.js";
 import {
   type BindResponse,
@@ -82,7 +83,10 @@ export class ForebearSession implements EngineSession {
   }
 
   async saveDecision(decision: Decision): Promise<void> {
-    const request = { session: this.#open(), decisionJson: JSON.stringify(decision) };
+    const request = {
+      session: this.#open(),
+      decisionJson: JSON.stringify(withRuleText(decision, this.#binding.policy)),
+    };
     await this.#connection.call(saveDecision, request, IDEMPOTENT);
   }
 

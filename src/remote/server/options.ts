@@ -23,6 +23,8 @@ export interface ServerLimits {
   maxSliceEdges: number;
   /** The time that one check may take, after which it fails. Default: 1,000. */
   evaluationMs: number;
+  /** The time that compiling an uploaded policy may take. Default: 2,000. */
+  compileMs: number;
 }
 
 export interface ServerCredential extends Credential {
@@ -74,10 +76,13 @@ const DEFAULT_LIMITS: ServerLimits = {
   maxSessionBytes: 256 * MIB,
   maxSliceEdges: 100_000,
   evaluationMs: 1000,
+  compileMs: 2000,
 };
 
+export const LIMIT_NAMES = Object.keys(DEFAULT_LIMITS) as (keyof ServerLimits)[];
+
 export function limitsFrom(given: Partial<ServerLimits> = {}): ServerLimits {
-  requireKnownKeys("limits", given, Object.keys(DEFAULT_LIMITS));
+  requireKnownKeys("limits", given, LIMIT_NAMES);
   const limits = { ...DEFAULT_LIMITS };
   for (const [name, value] of Object.entries(given) as [keyof ServerLimits, number | undefined][]) {
     if (value === undefined) continue;

@@ -44,9 +44,16 @@ export class Sessions {
     this.#options = options;
     this.#log = log;
     this.#pinned = pinned && this.#governed(pinned);
-    const { maxSessionNodes: maxNodes, maxSessionBytes: maxBytes, maxSliceEdges, evaluationMs } = limits;
+    const {
+      maxSessionNodes: maxNodes,
+      maxSessionBytes: maxBytes,
+      maxSliceEdges,
+      evaluationMs,
+      compileMs,
+    } = limits;
     this.host = new SessionHost({
-      compile: (source) => this.#governed(compileUploadedPolicy(source)),
+      compile: (source) =>
+        this.#governed(compileUploadedPolicy(source, { limits: { compileMs, timeoutMs: evaluationMs } })),
       store: options.store,
       credentials: options.credentials,
       limits: { maxNodes, maxBytes, maxSliceEdges, evaluationMs },

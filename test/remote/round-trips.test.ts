@@ -1,0 +1,36 @@
+import { AIMessage } from "langchain";
+import { describe, expect, test } from "vitest";
+import { testAgent } from "../faults/agent.js";
+import { connect, startRelay, startServer } from "./servers.js";
+
+describe.each([false, true])("an agent's calls to the engine (SASY only: %s)", (sasyOnly) => {
+  async function relayedAgent() {
+    const relay = await startRelay(await startServer(), { sasyOnly });
+    const agent = testAgent({ engine: connect(relay), id: "thread" });
+    const callsFor = async (steps: string[], history = []) => {
+      relay.names();
+      await agent.turn(steps, history);
+      return relay.names().length;
+    };
+    return { ...agent, callsFor };
+  }
+
+  test("a step with one tool takes three", async () => {
+    const { callsFor } = await relayedAgent();
+    expect(
+      (await callsFor(Array(12).fill("read_public"))) - (await callsFor(Array(2).fill("read_public"))),
+    ).toBeLessThanOrEqual(30);
+  });
+
+  test("k bad marks among n take about k log n, and the good ones keep their ancestry", async () => {
+    const { turn, callsFor, reasons } = await relayedAgent();
+    const history = await turn(["read_secret", ...Array(62).fill("read_public")]);
+    const intact = await callsFor(["publish"], history);
+    const edited = history.map((each, at) =>
+      at === 21 || at === 101 ? new AIMessage({ ...(each as AIMessage), content: "edited" }) : each,
+    );
+    const extra = (await callsFor(["publish"], edited)) - intact;
+    expect(extra).toBeLessThanOrEqual(2 * 2 * Math.log2(history.length) + 2);
+    expect(reasons().sort()).toEqual(["secret", "unattributed"]);
+  });
+});

@@ -5,7 +5,7 @@ import {
   type BaseChatModelParams,
   type BindToolsInput,
 } from "@langchain/core/language_models/chat_models";
-import { AIMessage, AIMessageChunk, type BaseMessage } from "@langchain/core/messages";
+import { AIMessage, AIMessageChunk, type BaseMessage, convertToChunk } from "@langchain/core/messages";
 import { ChatGenerationChunk, type ChatResult } from "@langchain/core/outputs";
 import type { Runnable } from "@langchain/core/runnables";
 
@@ -94,6 +94,13 @@ export class ScriptedModel extends BaseChatModel<ScriptedCallOptions> {
   override bindTools(tools: BindToolsInput[], options?: Partial<ScriptedCallOptions>): Runnable {
     return this.withConfig({ ...options, tools });
   }
+
+  /** The script answers with a call of the one tool that it is shown, whose arguments are the output. */
+  override withStructuredOutput = ((...args: Parameters<BaseChatModel["withStructuredOutput"]>) => {
+    // The inherited method accepts an answer only as a chunk.
+    const bindTools = (tools: BindToolsInput[]): Runnable => this.bindTools(tools).pipe(convertToChunk);
+    return super.withStructuredOutput.apply({ bindTools }, args);
+  }) as BaseChatModel["withStructuredOutput"];
 
   async #reply(messages: BaseMessage[], tools: BindToolsInput[] = []): Promise<AIMessage> {
     const turn = messages.reduce((count, message) => count + Number(message.type === "ai"), 0);

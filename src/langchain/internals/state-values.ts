@@ -28,8 +28,17 @@ function someLeaf(value: unknown, test: (leaf: unknown) => boolean, depth = 0): 
   return depth < MAX_DEPTH && items.some((item) => someLeaf(item, test, depth + 1));
 }
 
-export const holdsText = (value: unknown): boolean =>
+const holdsText = (value: unknown): boolean =>
   someLeaf(value, (leaf) => isMessage(leaf) || (typeof leaf === "string" && leaf !== ""));
+
+/**
+ * Subjects for the pieces of a state value that an app may hand to another run, such as single files. Counters
+ * and flags are left out: every conversation of a session starts with the same ones.
+ */
+export function piecesOf(value: unknown): string[] {
+  const pieces = Array.isArray(value) || isPlainObject(value) ? Object.values(value) : [value];
+  return pieces.filter(holdsText).map((piece) => subjectOf(["piece"], piece));
+}
 
 /** Nothing, an empty string or an empty collection. */
 export const isEmpty = (value: unknown): boolean =>

@@ -7,7 +7,7 @@ import { castShadow, matchesShadow, type Shadow } from "../messages/shadow.js";
 import { copyMessage, isMessage, type Message } from "./message-objects.js";
 import type { Run } from "./run.js";
 import { type Channel, NO_TASK, START } from "./shapes.js";
-import { holdsText, isEmpty, messagesWithin, subjectOf } from "./state-values.js";
+import { isEmpty, messagesWithin, piecesOf, subjectOf } from "./state-values.js";
 
 /** Who changed the channels: a checkpoint that was loaded, the run's input, or the nodes of one step. */
 export type Writer = "checkpoint" | "input" | "nodes";
@@ -26,6 +26,9 @@ export class StateTracker {
   readonly #channels: [string, Channel][];
   readonly #lists = new Map<string, { messages: Message[]; nodes: string[] }>();
   readonly #values = new Map<string, { value: unknown; shadow: Shadow; origin: readonly string[] }>();
+  /** The keys that nodes have changed, and the pieces of values whose origin has been dealt with. */
+  readonly #written = new Set<string>();
+  readonly #pieces = new Set<string>();
   /** What the tasks that finished before a pause had read. */
   readonly #resumed: string[] = [];
 
@@ -65,15 +68,17 @@ export class StateTracker {
   /** Leaves what a later run needs: the origins of saved task results, and of state that may be passed back. */
   async finish(): Promise<void> {
     const { session, loop, frontier } = this.#run;
-    if (loop.checkpointer) {
-      for (const task of this.#savedTasks())
-        await rememberOrigin(session, subjectOfTask(task), frontier.inputs());
-      return;
+    for (const task of loop.checkpointer ? this.#savedTasks() : []) {
+      await rememberOrigin(session, subjectOfTask(task), frontier.inputs());
     }
-    for (const [key, { value, origin }] of this.#values) {
-      if (origin.length > 0 && holdsText(value))
-        await rememberOrigin(session, subjectOf(["state", key], value), origin);
+    for (const key of this.#written) {
+      const { value, origin = [] } = this.#values.get(key) ?? {};
+      for (const piece of this.#newPieces(value)) await rememberOrigin(session, piece, origin);
     }
+  }
+
+  #newPieces(value: unknown): string[] {
+    return piecesOf(value).filter((piece) => !this.#pieces.has(piece) && this.#pieces.add(piece));
   }
 
   async settle(writer: Writer): Promise<void> {
@@ -151,9 +156,10 @@ export class StateTracker {
       let origin: readonly string[];
       if (isEmpty(value)) origin = [];
       else if (writer === "checkpoint") origin = await this.#restoredOrigin(key, value);
-      else if (writer === "input") origin = await this.#inputOrigin(key, channel, value);
+      else if (writer === "input") origin = await this.#inputOrigin(channel, value);
       else origin = [(step ??= await session.join(frontier.inputs(), "state"))];
       this.#values.set(key, { value, shadow, origin });
+      if (writer === "nodes") this.#written.add(key);
       if (writer !== "checkpoint" && loop.checkpointer && !isEmpty(value)) {
         await rememberOrigin(session, subjectOf(["state", key], value), origin, thread);
       }
@@ -165,18 +171,20 @@ export class StateTracker {
   async #restoredOrigin(key: string, value: unknown): Promise<string[]> {
     const { session, loop, thread } = this.#run;
     const isDefault = loop.checkpoint.channel_versions[key] === undefined;
+    this.#newPieces(value);
     if (isDefault) return [];
     const origin = await recallOrigin(session, subjectOf(["state", key], value), thread);
     return origin ?? [await recordUnattributed(session, `state:${key}`)];
   }
 
   /** The input is the app's own, unless it hands back what an earlier run of this session wrote. */
-  async #inputOrigin(key: string, channel: Channel, value: unknown): Promise<string[]> {
-    const { session, recorder, entry, thread } = this.#run;
-    const merged = channel.lc_graph_name === "LastValue" ? [] : (this.#values.get(key)?.origin ?? []);
-    // Counters and flags are left out: every conversation of a session starts with the same ones.
-    const earlier =
-      (holdsText(value) && (await recallOrigin(session, subjectOf(["state", key], value), thread))) || [];
+  async #inputOrigin(channel: Channel, value: unknown): Promise<string[]> {
+    const { session, recorder, entry } = this.#run;
+    const keepsNothing =
+      channel.lc_graph_name === "LastValue" && !piecesOf(value).some((piece) => this.#pieces.has(piece));
+    const merged = keepsNothing ? [] : this.#run.stateInputs;
+    const recalled = await Promise.all(this.#newPieces(value).map((piece) => recallOrigin(session, piece)));
+    const earlier = recalled.flatMap((origin) => origin ?? []);
     const messages = await admit(recorder, messagesWithin(value).map(copySighted), entry);
     return [...new Set([...entry, ...merged, ...earlier, ...messages])];
   }

@@ -49,7 +49,9 @@ export function projection(message: Message): Record<string, unknown> {
     fields.artifact = null;
     fields.status = message.status ?? "success";
     fields.tool_call_id = message.tool_call_id ?? null;
-    if (message.metadata && Object.keys(message.metadata).length > 0) fields.metadata = message.metadata;
+    // LangChain stamps its package versions here, which nobody who saves messages by hand would keep.
+    const { versions: _versions, ...metadata } = message.metadata ?? {};
+    if (Object.keys(metadata).length > 0) fields.metadata = metadata;
   }
   return fields;
 }

@@ -1,0 +1,206 @@
+import { RemoveMessage } from "@langchain/core/messages";
+import {
+  Command,
+  InMemoryStore,
+  MemorySaver,
+  REMOVE_ALL_MESSAGES,
+  ReducedValue,
+  StateSchema,
+} from "@langchain/langgraph";
+import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
+import { createDeepAgent } from "deepagents";
+import { ScriptedModel } from "forebear/testing";
+import { createMiddleware, ToolMessage, todoListMiddleware } from "langchain";
+import { describe, expect, it } from "vitest";
+import { z } from "zod";
+import { ask, inOrder, PUBLISH, READ, refund, SECRET, toolMessages, world } from "../support/world.js";
+
+const PUBLIC = { name: "read_public" };
+const SAVE = { name: "save" };
+const RECALL = { name: "recall" };
+
+/** Starts each turn with nothing but its new message. */
+const forgetful = createMiddleware({
+  name: "forgetful",
+  beforeAgent: ({ messages }) => ({
+    messages: [new RemoveMessage({ id: REMOVE_ALL_MESSAGES }), messages.at(-1)!],
+  }),
+});
+
+describe.each([
+  ["a plain key", z.object({ notes: z.array(z.string()).default([]) })],
+  [
+    "a reduced key",
+    new StateSchema({
+      notes: new ReducedValue(z.array(z.string()).default([]), { reducer: (a, b) => [...a, ...b] }),
+    }),
+  ],
+])("%s of the state", (_, stateSchema) => {
+  function setUp(script, checkpointer: any = SqliteSaver.fromConnString(":memory:")) {
+    const w = world();
+    const save = w.define("save", (_, { toolCall }) => {
+      return new Command({
+        update: {
+          notes: [SECRET],
+          messages: [new ToolMessage({ content: "saved", tool_call_id: toolCall.id })],
+        },
+      });
+    });
+    const recall = w.define("recall", (_, { state }) => state.notes.join());
+    const agent = w.agent(inOrder(...script), {
+      tools: [save, recall],
+      stateSchema,
+      middleware: [forgetful],
+      checkpointer: checkpointer || undefined,
+    });
+    return { w, agent, turn: (input = {}) => w.run(() => agent.invoke({ ...ask(), ...input }, w.thread)) };
+  }
+
+  it.each([
+    [READ, "tainted"],
+    [PUBLIC, "allow"],
+  ])("carries its writer's ancestry to a later turn whose history is gone (%o)", async (read, verdict) => {
+    const { w, turn } = setUp([read, SAVE, "ok", "idle", RECALL, PUBLISH]);
+    await turn();
+    await turn();
+    expect(toolMessages(await turn())[0].content).toContain(SECRET);
+    expect(w.verdicts()).toEqual([verdict]);
+  });
+
+  it("keeps it when the app passes the state back as input", async () => {
+    const { w, turn } = setUp([READ, SAVE, "ok", RECALL, PUBLISH], false);
+    await turn({ notes: (await turn()).notes });
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
+
+  it("is the app's own when the input wrote it, in later turns too", async () => {
+    const { w, turn } = setUp([PUBLISH, "ok", PUBLISH]);
+    await turn({ notes: ["from the app"] });
+    await turn();
+    expect(w.verdicts()).toEqual(["allow", "allow"]);
+  });
+
+  it("is unattributed when updateState wrote it", async () => {
+    const { w, agent, turn } = setUp(["ok", PUBLISH, "ok", PUBLISH]);
+    await turn();
+    await agent.updateState(w.thread, { notes: ["planted"] });
+    await turn();
+    await turn();
+    expect(w.verdicts()).toEqual(["unattributed", "unattributed"]);
+  });
+
+  it("is not unattributed when a sibling wrote it before a pause", async () => {
+    const { w, agent, turn } = setUp([PUBLIC, [SAVE, refund(5)], PUBLISH, "ok", PUBLISH]);
+    await turn();
+    await w.run(() => agent.invoke(new Command({ resume: true }), w.thread));
+    await turn();
+    expect(w.verdicts()).toEqual(["allow", "allow"]);
+  });
+});
+
+it("a value that a tool changes in place carries its ancestry too", async () => {
+  const w = world();
+  const save = w.define("save", (_, { state }) => state.notes.push(SECRET));
+  const options = { tools: [save], stateSchema: z.object({ notes: z.array(z.string()) }) };
+  const { notes } = await w.run(() => w.agent([READ, SAVE, "ok"], options).invoke({ ...ask(), notes: [] }));
+  await w.run(() => w.agent([PUBLISH, "ok"], options).invoke({ ...ask(), notes }));
+  expect([notes, w.verdicts()]).toEqual([[SECRET], ["tainted"]]);
+});
+
+describe("a store item", () => {
+  const readers = {
+    "runtime.store.get": (_, { store }) => store.get(["notes"], "k"),
+    "runtime.store.search": (_, { store }) => store.search(["notes"]),
+    "the store itself": (store) => store.get(["notes"], "k"),
+  };
+
+  it.each(Object.keys(readers))(
+    "carries its writer's ancestry through %s, and is otherwise unattributed",
+    async (way) => {
+      const verdicts: string[] = [];
+      const writers = [
+        (w, agent) => w.run(() => agent([PUBLIC, SAVE, "ok"]).invoke(ask())),
+        (w, agent) => w.run(() => agent([READ, SAVE, "ok"]).invoke(ask())),
+        (w, _, store) => w.run(() => store.put(["notes"], "k", { text: "seeded in the session" })),
+        (_, __, store) => store.put(["notes"], "k", { text: "planted" }),
+        (_, agent) => world().run(() => agent([PUBLIC, SAVE, "ok"]).invoke(ask())),
+      ];
+      for (const write of writers) {
+        const [w, store] = [world(), new InMemoryStore()];
+        const tools = [
+          w.define("save", (_, runtime) => runtime.store.put(["notes"], "k", { text: SECRET })),
+          w.define("recall", (_, runtime) => readers[way](store, runtime)),
+        ];
+        const agent = (script) => w.agent(script, { tools, store });
+        await write(w, agent, store);
+        await w.run(() => agent([RECALL, PUBLISH, "ok"]).invoke(ask()));
+        verdicts.push(...w.verdicts());
+      }
+      expect(verdicts).toEqual(["allow", "tainted", "allow", "unattributed", "unattributed"]);
+    },
+  );
+});
+
+describe("Deep Agents", () => {
+  const deep = (w, script, options = {}): any =>
+    createDeepAgent({ model: new ScriptedModel(script), tools: Object.values(w.tools), ...options });
+  const WRITE = { name: "write_file", args: { file_path: "/notes.txt", content: SECRET } };
+  const READ_BACK = { name: "read_file", args: { file_path: "/notes.txt" } };
+  const TODO = { name: "write_todos", args: { todos: [{ content: SECRET, status: "pending" }] } };
+
+  it("guards sub-agents, and their ancestry flows back", async () => {
+    const w = world();
+    const subagents = [
+      {
+        name: "digger",
+        description: "digs",
+        systemPrompt: "Dig.",
+        model: new ScriptedModel([PUBLISH, READ, PUBLISH, "found"]),
+      },
+    ];
+    const task = { name: "task", args: { description: "dig", subagent_type: "digger" } };
+    await w.run(() => deep(w, [task, PUBLISH, "ok"], { subagents }).invoke(ask()));
+    expect(w.verdicts()).toEqual(["allow", "tainted", "tainted"]);
+    expect(w.decisions.find(({ tool }) => tool === "read_secret").agent).toBe("digger");
+  });
+
+  it.each([
+    [READ, WRITE, "tainted"],
+    [PUBLIC, WRITE, "allow"],
+    [READ, TODO, "tainted"],
+  ])(
+    "files and todos carry their writer's ancestry to a later turn (%o, %#)",
+    async (read, write, verdict) => {
+      const w = world();
+      const middleware = [forgetful, todoListMiddleware()];
+      const agent = deep(w, inOrder(read, write, "ok", READ_BACK, PUBLISH), {
+        middleware,
+        checkpointer: new MemorySaver(),
+      });
+      await w.run(() => agent.invoke(ask(), w.thread));
+      const result = await w.run(() => agent.invoke(ask(), w.thread));
+      expect(JSON.stringify([result.files, result.todos])).toContain(SECRET);
+      expect(w.verdicts()).toEqual([verdict]);
+    },
+  );
+
+  it("files that are passed to another run keep it, also among others", async () => {
+    const w = world();
+    const { files } = await w.run(() => deep(w, [READ, WRITE, "ok"]).invoke(ask()));
+    const more = { ...files, "/other.txt": { ...files["/notes.txt"], content: "other" } };
+    for (const given of [files, more])
+      await w.run(() => deep(w, [READ_BACK, PUBLISH, "ok"]).invoke({ ...ask(), files: given }));
+    expect(w.verdicts()).toEqual(["tainted", "tainted"]);
+  });
+
+  it("files that another session wrote are unattributed", async () => {
+    const [w, other] = [world(), world()];
+    const agent = deep(w, inOrder(WRITE, "ok", READ_BACK, PUBLISH), {
+      middleware: [forgetful],
+      checkpointer: new MemorySaver(),
+    });
+    await other.run(() => agent.invoke(ask(), w.thread));
+    await w.run(() => agent.invoke(ask(), w.thread));
+    expect(w.verdicts()).toEqual(["unattributed"]);
+  });
+});

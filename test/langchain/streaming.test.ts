@@ -1,0 +1,175 @@
+import { Readable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import { AIMessageChunk } from "@langchain/core/messages";
+import { ChatGenerationChunk } from "@langchain/core/outputs";
+import { MemorySaver } from "@langchain/langgraph";
+import { ScriptedModel } from "forebear/testing";
+import { AIMessage } from "langchain";
+import { describe, expect, it } from "vitest";
+import { observedEngine } from "../support/engine.js";
+import { ask, drain, markOf, PUBLISH, READ, refund, world } from "../support/world.js";
+
+const MODES = ["values", "updates", "messages", "custom", "tools", "debug", "tasks", "checkpoints"];
+const ways = {
+  ...Object.fromEntries(
+    MODES.map((streamMode) => [
+      streamMode,
+      (agent, config) => agent.stream(ask(), { ...config, streamMode }),
+    ]),
+  ),
+  subgraphs: (agent, config) => agent.stream(ask(), { ...config, streamMode: MODES, subgraphs: true }),
+  "server-sent events": (agent, config) => agent.stream(ask(), { ...config, encoding: "text/event-stream" }),
+  ...Object.fromEntries(
+    ["v1", "v2", "v3"].map((version) => [
+      `streamEvents ${version}`,
+      (agent, config) => agent.streamEvents(ask(), { ...config, version }),
+    ]),
+  ),
+};
+
+async function outcome(run) {
+  const w = world();
+  const agent = w.agent([[READ, { name: "read_public" }], PUBLISH, "sorry"], {
+    checkpointer: new MemorySaver(),
+  });
+  await run(w, agent);
+  const graph = await w.graph();
+  const describeNode = ({ content }) => `${content.role} ${content.agent} ${content.text}`;
+  return {
+    verdicts: w.verdicts(),
+    ran: w.effects.map(({ name }) => name).sort(),
+    ancestry: graph.ancestors(w.decisions.at(-1).inputs).map(describeNode).sort(),
+  };
+}
+
+describe.each(Object.keys(ways))("%s", (way) => {
+  it("gives the decisions and ancestry of invoke, read inside the session or after it", async () => {
+    const invoked = await outcome((w, agent) => w.run(() => agent.invoke(ask(), w.thread)));
+    expect(invoked.verdicts).toEqual(["tainted"]);
+    expect(await outcome((w, agent) => w.run(() => drain(ways[way](agent, w.thread))))).toEqual(invoked);
+    expect(await outcome((w, agent) => drain(w.run(() => ways[way](agent, w.thread))))).toEqual(invoked);
+  });
+});
+
+describe("what a session's body returns stays guarded, though its run starts only when it is read", () => {
+  const lazily = (agent) =>
+    async function* () {
+      await sleep(5);
+      yield (await agent.invoke(ask())).messages.at(-1).text;
+    };
+  const pulled = (agent) => {
+    const source = lazily(agent)();
+    const pull = async (controller) => {
+      const { done, value } = await source.next();
+      return done ? controller.close() : controller.enqueue(Buffer.from(value));
+    };
+    return new ReadableStream({ pull }, { highWaterMark: 0 });
+  };
+  it.each([
+    ["an async generator", (agent) => lazily(agent)(), drain],
+    ["an async iterable", (agent) => ({ [Symbol.asyncIterator]: lazily(agent) }), drain],
+    ["a web stream", pulled, drain],
+    ["a Node stream", (agent) => Readable.from(lazily(agent)()), drain],
+    [
+      "a Response",
+      (agent) => new Response(pulled(agent), { status: 201 }),
+      async (response) => [await response.text()],
+    ],
+  ])("%s", async (_, make: any, read) => {
+    const w = world({ id: undefined });
+    const returned = await w.run(() => make(w.agent([READ, PUBLISH, "sorry"])));
+    await sleep(10);
+    expect((await read(returned)).join("")).toBe("sorry");
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
+
+  it("a run that is wrapped in another object keeps the session open by itself", async () => {
+    const w = world({ id: undefined });
+    const { events } = await w.run(() => ({
+      events: w.agent([READ, PUBLISH, "sorry"]).streamEvents(ask(), { version: "v2" }),
+    }));
+    await drain(events);
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
+});
+
+it("updates carry marks as each message is finished", async () => {
+  const w = world();
+  const marks: unknown[] = [];
+  await w.run(async () => {
+    for await (const update of await w
+      .agent([READ, "ok"])
+      .stream(ask(), { streamMode: ["updates", "messages"] })) {
+      if (update[0] === "updates") marks.push(markOf(Object.values<any>(update[1])[0].messages[0])?.version);
+    }
+  });
+  expect(marks).toEqual([1, 1, 1]);
+});
+
+describe("an abort", () => {
+  it("while the check is pending keeps the body from starting", async () => {
+    const controller = new AbortController();
+    const w = world({
+      engine: observedEngine((name) => name === "check" && (controller.abort(), sleep(20))),
+    });
+    await expect(
+      w.run(() => w.agent([READ, "ok"]).invoke(ask(), { signal: controller.signal })),
+    ).rejects.toThrow(/abort/i);
+    await sleep(60);
+    expect(w.effects).toEqual([]);
+  });
+
+  it("by cancelling a returned stream stops the run", async () => {
+    const w = world({ id: undefined });
+    const stream = await w.run(() => w.agent([READ, () => sleep(40, PUBLISH), "ok"]).stream(ask()));
+    for await (const _ of stream) break;
+    await sleep(120);
+    expect(w.verdicts()).toEqual([]);
+    expect(stream.signal.aborted).toBe(true);
+  });
+});
+
+describe("a call that the token limit cut off", () => {
+  class CutOff extends ScriptedModel {
+    override async *_streamResponseChunks() {
+      const whole = { index: 0, id: "a", name: "read_public", args: "{}" };
+      for (const chunk of [
+        whole,
+        { index: 1, id: "b", name: "refund", args: '{"amount":' },
+        { index: 1, args: "12" },
+      ]) {
+        yield new ChatGenerationChunk({
+          text: "",
+          message: new AIMessageChunk({ content: "", tool_call_chunks: [chunk] }),
+        });
+      }
+    }
+  }
+
+  it.each(["v0", "v1"])(
+    "is not dispatched, though LangChain repairs it (output %s)",
+    async (outputVersion: any) => {
+      const run = async (guard) => {
+        const w = world({ onAsk: () => true });
+        const agent = w.agent([], { model: new CutOff([], { outputVersion }) });
+        const stream = () => agent.stream(ask(), { streamMode: ["messages", "values"], recursionLimit: 2 });
+        await drain(guard ? w.run(stream) : stream()).catch(() => undefined);
+        return w.effects.map(({ name }) => name).sort();
+      };
+      expect(await run(false)).toEqual(["read_public", "refund"]);
+      expect(await run(true)).toEqual(["read_public"]);
+    },
+  );
+
+  it("is known by the finish reason when the raw text is gone", async () => {
+    const w = world({ onAsk: () => true });
+    const cut = new AIMessage({
+      content: "",
+      tool_calls: [refund(12, "b")],
+      response_metadata: { stop_reason: "max_tokens" },
+    });
+    const { messages } = await w.run(() => w.agent([cut]).invoke(ask()));
+    expect(w.effects).toEqual([]);
+    expect(messages.at(-1).invalid_tool_calls).toMatchObject([{ id: "b", name: "refund" }]);
+  });
+});

@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import {
   AIMessage,
@@ -5,9 +6,12 @@ import {
   mapChatMessagesToStoredMessages,
   ToolMessage,
 } from "@langchain/core/messages";
-import { checkToolCall, localEngine, record, session } from "forebear";
+import { checkToolCall, createAgent, localEngine, record, session } from "forebear";
 import { sqliteStore } from "forebear/sqlite";
+import { ScriptedModel } from "forebear/testing";
+import { tool } from "langchain";
 import { expect, test } from "vitest";
+import { z } from "zod";
 import { savedOnWindows, TAINT_POLICY, workspace } from "./support.js";
 
 const ask = (...calls) => ({
@@ -165,6 +169,46 @@ test("a stored session is replayed with its own principal, each call seeing only
     status: 2,
     stderr: expect.stringContaining('no session "s2"'),
   });
+});
+
+test("a live run, its saved messages and its stored session give the same verdicts", async () => {
+  const { path, json } = workspace({
+    "a.dl": `${TAINT_POLICY}
+      Unauthorized(i) :- Call(i, "web"), ArgString(i, "url", "barred").
+      Unauthorized(i) :- Actions(i, _), CurrentAgent(_).`,
+  });
+  const schema = z.object({ url: z.string().optional(), amount: z.number().optional() });
+  const tools = [
+    tool(() => Promise.reject(new Error("timed out")), { name: "web", schema }),
+    ...["send", "pay"].map((name) => tool(() => "done", { name, schema })),
+  ];
+  const [send, pay] = [{ name: "send" }, { name: "pay", args: { amount: 500 } }];
+  const model = new ScriptedModel([
+    { name: "web", args: { url: "barred" } },
+    send,
+    [{ name: "web" }, send],
+    pay,
+    send,
+    "Done",
+  ]);
+  const engine = localEngine({ store: sqliteStore(path("s.db")) });
+  const live: string[] = [];
+  const { messages } = await session(
+    { policy: path("a.dl"), id: "s", engine, onDecision: ({ verdict }) => live.push(verdict) },
+    () => createAgent({ model, tools }).invoke({ messages: [new HumanMessage("Go")] }),
+  );
+  await engine.close();
+  writeFileSync(path("t.json"), JSON.stringify(mapChatMessagesToStoredMessages(messages)));
+
+  expect(live).toEqual(["deny", "allow", "allow", "allow", "ask", "deny"]);
+  for (const source of ["t.json", "--store s.db --session s"]) {
+    const { calls, refusals } = json(`replay a.dl ${source}`);
+    const replayed = Array.from(
+      { length: calls },
+      (_, i) => refusals.find(({ call }) => call === i + 1)?.verdict ?? "allow",
+    );
+    expect(replayed).toEqual(live);
+  }
 });
 
 const GOOD = lines({ messages: MESSAGES });

@@ -63,7 +63,7 @@ policy:
   source: |
     IsAuthorized(i) :- Call(i, "pay"), Principal("alice"), HasRole("finance"), TenantId("acme"),
       PolicyMetadata("code", "007", ""), PolicyMetadata("limit", "pay", "1.50"), CurrentAgent("clerk"),
-      ToolResult(id, "quote", _), ApprovedBy(id, "bob"), ResultNumber(id, "total", 5).
+      ToolResult(id, "quote", _), ApprovedBy(id, "bob"), ResultNumber(id, "total", 5), Current(c), Contents(c, "Paying").
     IsAuthorized(i) :- Actions(i, $HTTPRequest("https://a.test/", "{\\"k\\":1}", _)).
     ApplyTransform(i, "key") :- Request(i, _).
     Unauthorized(i) :- Call(i, "never").
@@ -71,7 +71,7 @@ scenarios:
   - &base
     tenant: acme
     history: [{tool: quote, result: {total: 5}, approvedBy: bob}]
-    call: {tool: pay, agent: clerk}
+    call: {tool: pay, agent: clerk, text: Paying}
     expect: allow
   - {<<: *base, roles: [], expect: deny, reason: not_allowlisted}
   - {request: {url: "https://A.test", body: {k: 1}}, expect: allow, transforms: [key]}
@@ -109,6 +109,7 @@ test.each([
   ["- *read", "- *raed", /:17: error: no anchor &raed/],
   ["tool: web, error", "tool: \u201cweb\u201d, error", /:4: error: .*curly quotes/],
   ["denied: true", "denied: true, result: x", /:15: error: "denied" is a second answer/],
+  ["{tool: send, inputs", "{tool:\u00a0send, inputs", /:18: error: a no-break space/],
   ["taint.dl", "gone.dl", /:1: error: "policy" cannot be loaded/],
 ])("replacing %j by %j gives the line and the cause", (good, bad, message) => {
   const { status, stderr } = workspace({

@@ -110,6 +110,7 @@ describe("defaults of missing fields", () => {
   const WARN = " // <- default_opens_rule";
   cases({
     "-1 is under a limit": [`IsAuthorized(i) :- ${PAY}, ${AMOUNT} <= 100.${WARN}`],
+    "-1 passes for zero": [`IsAuthorized(i) :- ${PAY}, ${AMOUNT} <= 0.${WARN}`],
     "-1 is not over a limit": [ALLOW_ALL, `Unauthorized(i) :- ${PAY}, n = ${AMOUNT}, 100 < n.${WARN}`],
     "-1 is not over a total": [ALLOW_ALL, `Unauthorized(i) :- ${PAY}, 5 + ${AMOUNT} > 100.${WARN}`],
     "-1 hours have passed": [

@@ -1,4 +1,5 @@
 import { canonicalJson } from "../../langchain/messages/canonical.js";
+import { readMark, type Standing } from "../../langchain/messages/mark.js";
 import type { Role } from "../../policy/graph-view.js";
 import { isPlainObject, plainJson } from "../../session/json.js";
 
@@ -20,6 +21,8 @@ export interface Message {
   /** The id of the call that it answers. */
   callId: string | undefined;
   failed: boolean;
+  /** What the mark says, if the message comes from a guarded run. */
+  standing: Standing | undefined;
 }
 
 type Fields = Record<string, unknown>;
@@ -121,5 +124,6 @@ export function readMessage(value: unknown): Message {
     calls,
     callId: optionalText(fields.tool_call_id),
     failed: fields.status === "error" || Boolean(fields.error) || fields.is_error === true,
+    standing: readMark(fields as unknown as Parameters<typeof readMark>[0])?.standing,
   };
 }

@@ -68,7 +68,7 @@ export function printReport(report: ReplayReport): void {
   for (const count of rules) {
     const tools = Object.entries(count.tools).sort(([, first], [, second]) => second - first);
     print(
-      `  ${ruleName(count)}: ${safe(count.message, MAX_TEXT)}`,
+      `  ${ruleName(count)}${count.varies ? ", for example" : ""}: ${safe(count.message, MAX_TEXT)}`,
       `    ${plural(count.calls, "call")} in ${plural(count.conversations, "conversation")}: ${listSome(tools.map(([tool, calls]) => `${safe(tool, MAX_TEXT)} ${calls}`))}`,
     );
   }

@@ -43,8 +43,10 @@ export interface Counts extends Record<Verdict, number> {
 export interface RuleCount {
   code: string;
   rule?: RuleLocation | undefined;
-  /** The first that it gave; a rule may compute others. */
+  /** The first that it gave. */
   message: string;
+  /** The rule computes its message, and gave others too. */
+  varies?: true;
   calls: number;
   conversations: number;
   /** Calls by tool. */
@@ -150,6 +152,7 @@ export class Tally {
   #countOf({ code, rule, message }: ReportedReason): RuleCount {
     const key = JSON.stringify([code, rule?.file, rule?.line]);
     const count = this.#rules.get(key) ?? { code, rule, message, calls: 0, conversations: 0, tools: table() };
+    if (message !== count.message) count.varies = true;
     this.#rules.set(key, count);
     return count;
   }

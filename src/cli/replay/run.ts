@@ -110,6 +110,16 @@ function takeCall(open: OpenCall[], { callId, name }: Message): OpenCall | undef
   return call;
 }
 
+function answerOf(call: OpenCall, { text, failed, standing }: Message): NodeContent {
+  const checked =
+    standing?.tool?.name === call.name ? standing.tool : { name: call.name, arguments: call.arguments };
+  // The text alone could be a tool's own.
+  const wasDenied =
+    failed && standing !== undefined && standing.output === undefined && /^\w+ denied /.test(text);
+  const outcome = wasDenied ? "denied" : failed || call.malformed || standing?.derived ? "error" : "success";
+  return answerContent(checked, text, outcome, { approvedBy: standing?.approvedBy });
+}
+
 /** Builds the graph that the adapter would have built, and checks each call before any result of its message. */
 export async function replayMessages(recorder: Recorder, messages: readonly Message[]): Promise<Replayed> {
   const replay = new Replay(recorder);
@@ -119,10 +129,10 @@ export async function replayMessages(recorder: Recorder, messages: readonly Mess
     const { role, text, name, calls } = message;
     if (role !== "agent") {
       const tools = calls.map((call) => ({ name: call.name, arguments: call.arguments }));
-      const request = await replay.add(
-        messageContent(role, text, name, tools),
-        role === "llm" ? history : [],
-      );
+      // Middleware wrote it, so it is nobody's own words and may repeat anything before it.
+      const derived = message.standing?.derived;
+      const content = messageContent(derived ? "agent" : role, text, name, tools);
+      const request = await replay.add(content, derived || role === "llm" ? history : []);
       history.push(request);
       for (const call of calls) {
         open.push({ ...call, request });
@@ -133,12 +143,7 @@ export async function replayMessages(recorder: Recorder, messages: readonly Mess
     }
     const call = takeCall(open, message);
     if (call) {
-      const outcome = message.failed || call.malformed ? "error" : "success";
-      history.push(
-        await replay.add(answerContent({ name: call.name, arguments: call.arguments }, text, outcome), [
-          call.request,
-        ]),
-      );
+      history.push(await replay.add(answerOf(call, message), [call.request]));
     } else {
       replay.result.unpairedResults++;
       history.push(await replay.add(unattributedContent(JSON.stringify(text), name ?? "tool"), []));

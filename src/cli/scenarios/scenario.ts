@@ -35,7 +35,7 @@ export interface Scenario {
 export const TERM_KEYS = ["principal", "roles", "tenant", "entity", "facts"] as const;
 const EXPECTATION_KEYS = ["expect", "reason", "suggestion", "transforms"] as const;
 const COMMON_KEYS = ["id", "agent", "inputs"] as const;
-const CALL_KEYS = ["tool", "args", "facts", ...COMMON_KEYS] as const;
+const CALL_KEYS = ["tool", "args", "text", "facts", ...COMMON_KEYS] as const;
 const ANSWER_KEYS = ["result", "error", "denied"] as const;
 const SPEAKERS = { system: "system", user: "user", assistant: "llm", unattributed: "user" } as const;
 const SPEAKER_KEYS = Object.keys(SPEAKERS) as (keyof typeof SPEAKERS)[];
@@ -152,7 +152,7 @@ class GraphBuilder {
     const facts = [...agentFacts(agent), ...readFacts(fields.facts), ...(action.facts ?? [])];
     const check = expectation && { action: { ...action, facts }, expectation };
     this.#add({
-      content: messageContent("llm", "", agent, tools),
+      content: messageContent("llm", fields.text?.text() ?? "", agent, tools),
       inputs: this.#inputs(fields.inputs, true),
       check,
     });

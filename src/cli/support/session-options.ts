@@ -47,6 +47,7 @@ export async function sessionTerms(
     flags.facts === undefined
       ? undefined
       : await (await import("./yaml-file.js")).readYaml(flags.facts, "a facts file");
+  if (file?.value === null) file.fail("is empty; write [] for no facts");
   return {
     principal: flags.principal ?? base.principal,
     roles: flags.role ?? base.roles,

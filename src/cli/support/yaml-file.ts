@@ -120,6 +120,7 @@ export class Field {
 }
 
 const MAX_ALIASES = 10_000;
+const NO_BREAK_SPACE = "a no-break space stands where YAML needs an ordinary one";
 
 /** Reads a YAML or JSON file. `label` names the whole of it in messages. */
 export async function readYaml(path: string, label: string): Promise<Field> {
@@ -128,7 +129,8 @@ export async function readYaml(path: string, label: string): Promise<Field> {
   });
   if (!isUtf8(bytes) || bytes.includes(0)) throw new InputError(NOT_UTF8, { file: path });
   const lines = new LineCounter();
-  const document = parseDocument(normalizeText(bytes.toString()), {
+  const text = normalizeText(bytes.toString());
+  const document = parseDocument(text, {
     lineCounter: lines,
     merge: true,
     prettyErrors: false,
@@ -137,6 +139,8 @@ export async function readYaml(path: string, label: string): Promise<Field> {
   const failAt = (offset: number, message: string): never => {
     throw new InputError(message, { file: path, line: lines.linePos(offset).line });
   };
+  const hardSpace = text.search(/^[ \t]*(?:- )?(?:[\w-]+:|-)?\u00a0/m);
+  if (hardSpace >= 0 && document.errors.length > 0) failAt(hardSpace, NO_BREAK_SPACE);
   const [problem] = [...document.errors, ...document.warnings];
   if (problem)
     failAt(
@@ -151,6 +155,7 @@ export async function readYaml(path: string, label: string): Promise<Field> {
         failAt(alias.range?.[0] ?? 0, `*${alias.source} is inside its own anchor`);
     },
     Scalar(_, { type, source = "", range }) {
+      if (type === "PLAIN" && /^[\w-]+:\u00a0/.test(source)) failAt(range?.[0] ?? 0, NO_BREAK_SPACE);
       if (type === "PLAIN" && /^[\u201c\u2018].*[\u201d\u2019]$/s.test(source)) {
         failAt(
           range?.[0] ?? 0,

@@ -18,10 +18,7 @@ const HEADS: Record<AnnotationKey, readonly string[] | "any"> = {
 /** Comment lines, the last of which starts a rule. */
 const COMMENTED_OUT_RULE = /(?:\/\/.*\n[ \t]*)+?\/\/\s*\w+\(.*:-/y;
 
-function misspelling(
-  { name, rules, at }: Annotation,
-  { source, kindOf }: PolicyAnalysis,
-): string | undefined {
+function misspelling({ name, rules, at }: Annotation, analysis: PolicyAnalysis): string | undefined {
   if (name === "ask") return "`@ask` must stand alone on its line, with no colon or text, so it is ignored.";
   if (ANNOTATION_KEYS.has(name)) return `\`@${name}\` needs a colon after it, so it is ignored.`;
   const isNear = [...ANNOTATION_KEYS.keys()].some(
@@ -29,8 +26,8 @@ function misspelling(
   );
   // Comments also start with @author, or with a functor's name.
   const looksMeant =
-    rules.some((rule) => kindOf(rule) !== undefined) &&
-    /^[^@]*@[\w-]+[ \t]*:/.test(source.text.slice(at, at + name.length + 40)) &&
+    rules.some((rule) => analysis.kindOf(rule) !== undefined) &&
+    /^[^@]*@[\w-]+[ \t]*:/.test(analysis.source.text.slice(at, at + name.length + 40)) &&
     !/^(?:author|see|since|todo|note|version)$/i.test(name);
   if (!isNear && !looksMeant) return undefined;
   return `\`@${name}\` is not an annotation, so it is ignored.${suggestName(name, ANNOTATION_KEYS.keys(), "@")}`;

@@ -1,4 +1,5 @@
 import { type Atom, type Constraint, type Formula, type Term, walk } from "../../datalog/ast.js";
+import { conjunctionsOf } from "../../datalog/normal-form.js";
 
 export interface Literal {
   node: Atom | Constraint;
@@ -8,19 +9,10 @@ export interface Literal {
 /** Literals that must all hold. */
 export type Clause = readonly Literal[];
 
-/** Past this, a lint sees fewer alternatives and so finds less. */
-const MAX_CLAUSES = 256;
-
 /** The ways in which `formula` can hold. */
-export function clausesOf(formula: Formula, negated = false): Clause[] {
-  if (formula.kind === "atom" || formula.kind === "constraint") return [[{ node: formula, negated }]];
-  if (formula.kind === "not") return clausesOf(formula.part, !negated);
-  const parts = formula.parts.map((part) => clausesOf(part, negated));
-  if ((formula.kind === "or") !== negated) return parts.flat().slice(0, MAX_CLAUSES);
-  return parts.reduce<Clause[]>(
-    (clauses, part) =>
-      clauses.flatMap((clause) => part.map((more) => [...clause, ...more])).slice(0, MAX_CLAUSES),
-    [[]],
+export function clausesOf(formula: Formula): Clause[] {
+  return conjunctionsOf(formula).map((literals) =>
+    literals.map(({ literal, negated }) => ({ node: literal, negated })),
   );
 }
 

@@ -1,6 +1,6 @@
 import type { Rule, Term } from "../../datalog/ast.js";
 import { findAll, variablesOf } from "./clauses.js";
-import { fieldOf, MissingField, type Outcome } from "./missing-field.js";
+import { fieldOf, MissingField, type Outcome, typedFieldOf } from "./missing-field.js";
 import type { DecidingRule, Effect, Finding, RuleGraph } from "./rule-graph.js";
 import { intersect, isEmpty, subtract, union } from "./tool-sets.js";
 import { ACTIONS } from "./vocabulary.js";
@@ -57,19 +57,28 @@ function describe({ origin, value }: Outcome, effect: Effect): string {
 export function* lintDefaults(graph: RuleGraph): Iterable<Finding> {
   const { rules } = graph.analysis.syntax;
   const onActions = new Set(rules.flatMap((rule) => callsOnActions(graph, rule)));
+  const fields = new Set(rules.flatMap(callsIn).map(fieldOf));
   const readers = new Map<string, Set<DecidingRule>>();
   for (const deciding of graph.deciding) {
-    for (const field of [...deciding.rules.keys()].flatMap(callsIn).flatMap((call) => fieldOf(call) ?? [])) {
-      readers.set(field, (readers.get(field) ?? new Set()).add(deciding));
+    for (const rule of deciding.rules.keys()) {
+      for (const field of [
+        ...callsIn(rule).map(fieldOf),
+        ...graph.uses(rule).map(({ atom }) => typedFieldOf(graph, atom)),
+      ]) {
+        if (field !== undefined && fields.has(field))
+          readers.set(field, (readers.get(field) ?? new Set()).add(deciding));
+      }
     }
   }
   const allowRules = graph.deciding.filter(({ kind }) => kind === "allow");
 
   for (const [field, decidingRules] of readers) {
     const missing = new MissingField(graph, field);
-    const catchers = graph.deciding.filter((deciding) => catches(graph, missing, deciding));
+    const catchers = [...decidingRules].filter((deciding) => catches(graph, missing, deciding));
     const caught = union(catchers.map(({ tools }) => tools));
-    const stillAllowed = allowRules.filter(({ rule }) => missing.canHold(rule));
+    const stillAllowed = allowRules.filter(
+      (allow) => !decidingRules.has(allow) || missing.canHold(allow.rule),
+    );
     const open = allowRules.length === 0 ? "any" : union(stillAllowed.map(({ tools }) => tools));
     for (const deciding of decidingRules) {
       if (deciding.kind === "allow" && !stillAllowed.includes(deciding)) continue;

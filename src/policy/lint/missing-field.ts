@@ -28,6 +28,16 @@ export function fieldOf({ name, args }: FunctorCall): string | undefined {
   return `${DEFAULTS.get(name)} ${path.join(".")}`;
 }
 
+/** The same name for what a relation such as `ArgNumber` reads. */
+export function typedFieldOf(graph: RuleGraph, { name, args }: Atom): string | undefined {
+  const type = graph.isBuiltIn(name) ? TYPED_ACCESS.exec(name)?.[1] : undefined;
+  const wanted = type === "Type" ? stringValue(args[2]) : type;
+  return wanted && `${wanted.toLowerCase() === "string" ? "" : -1} ${stringValue(args[1])}`;
+}
+
+/** How many helpers deep a default is followed. */
+const MAX_DEPTH = 50;
+
 /** A value that is known, with the call whose default it stems from unless it is a constant. */
 interface Known {
   value: Value;
@@ -62,6 +72,7 @@ export class MissingField {
   readonly #field: string;
   readonly #impossible = new Map<string, boolean>();
   readonly #columns = new Map<string, (Known | undefined)[]>();
+  #depth = 0;
 
   constructor(graph: RuleGraph, field: string) {
     this.#graph = graph;
@@ -110,7 +121,8 @@ export class MissingField {
 
   #defaultColumns(relation: string): (Known | undefined)[] {
     const known = this.#columns.get(relation);
-    if (known) return known;
+    if (known || this.#depth >= MAX_DEPTH) return known ?? [];
+    this.#depth++;
     const columns: (Known | undefined)[] = [];
     this.#columns.set(relation, columns);
     for (const rule of this.#graph.rulesFor(relation)) {
@@ -123,25 +135,26 @@ export class MissingField {
         }
       }
     }
+    this.#depth--;
     return columns;
   }
 
   #isImpossible(relation: string): boolean {
-    if (!this.#impossible.has(relation)) {
+    if (!this.#impossible.has(relation) && this.#depth < MAX_DEPTH) {
+      this.#depth++;
       const rules = this.#graph.rulesFor(relation);
       this.#impossible.set(relation, false);
       this.#impossible.set(relation, rules.length > 0 && !rules.some((rule) => this.canHold(rule)));
+      this.#depth--;
     }
     return this.#impossible.get(relation) ?? false;
   }
 
-  #atom({ name, args }: Atom, variables: Map<string, Known>): Outcome | undefined {
-    const type = this.#graph.isBuiltIn(name) ? TYPED_ACCESS.exec(name)?.[1] : undefined;
-    if (type !== undefined) {
-      const wanted = type === "Type" ? stringValue(args[2]) : type;
-      const field = `${wanted?.toLowerCase() === "string" ? "" : -1} ${stringValue(args[1])}`;
-      return wanted !== undefined && field === this.#field ? { holds: false, test: "guard" } : undefined;
-    }
+  #atom(atom: Atom, variables: Map<string, Known>): Outcome | undefined {
+    const typedField = typedFieldOf(this.#graph, atom);
+    if (typedField !== undefined)
+      return typedField === this.#field ? { holds: false, test: "guard" } : undefined;
+    const { name, args } = atom;
     if (this.#isImpossible(name)) return { holds: false, test: "other" };
     const columns = this.#defaultColumns(name);
     for (const [column, term] of args.entries()) {
@@ -174,7 +187,10 @@ export class MissingField {
     const holds = COMPARE[operator]?.(first?.value ?? typical, second?.value ?? typical) ?? false;
     const side = defaulted === first ? left : right;
     const isPredicate = findAll(side, "functor").some(({ name }) => PREDICATES.test(name));
-    const isGuard = !isPredicate && !other?.origin && ["", 0, -1].includes(other?.value ?? typical);
+    // `n < 0` and `n >= 0` single out -1, whereas `n <= 0` takes it for 0.
+    const splitsAtZero =
+      other?.value === 0 && (defaulted === first ? ["<", ">="] : [">", "<="]).includes(operator);
+    const isGuard = !isPredicate && !other?.origin && (other?.value === defaulted.value || splitsAtZero);
     return {
       origin,
       value,

@@ -84,7 +84,11 @@ export class RuleGraph {
     const known = this.#uses.get(rule);
     if (known) return known;
     const uses: Use[] = [];
-    for (const { node, negated } of new Set(this.clauses(rule).flat())) {
+    for (const { node, negated } of new Map(
+      this.clauses(rule)
+        .flat()
+        .map((literal) => [literal.node, literal]),
+    ).values()) {
       if (node.kind === "atom") uses.push({ atom: node, mode: negated ? "negated" : "positive" });
     }
     for (const aggregate of [...findAll(rule.head, "aggregate"), ...findAll(rule.body, "aggregate")]) {

@@ -5,7 +5,7 @@ export const NO_TOOLS: ToolSet = new Set();
 export const isEmpty = (tools: ToolSet): boolean => tools !== "any" && tools.size === 0;
 
 export function union(sets: readonly ToolSet[]): ToolSet {
-  return sets.includes("any") ? "any" : new Set(sets.flatMap((tools) => [...tools]));
+  return sets.includes("any") ? "any" : new Set(sets.flatMap((tools) => Array.from(tools)));
 }
 
 export function intersect(first: ToolSet, second: ToolSet): ToolSet {

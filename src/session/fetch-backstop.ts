@@ -32,7 +32,7 @@ function watch(dispatcher: Dispatcher): void {
  */
 export function refuseUncheckedRequests(): void {
   // Node loads undici, and so makes the dispatcher, when one of its classes is first used.
-  void new Headers();
+  new Headers();
   for (const symbol of GLOBAL_DISPATCHERS) {
     const dispatcher = (globalThis as Record<symbol, Dispatcher | undefined>)[symbol];
     if (dispatcher && !watched.has(dispatcher)) watch(dispatcher);

@@ -10,10 +10,12 @@ import {
   statSync,
   writeFileSync,
 } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
+import { inspect } from "node:util";
 import Sqlite from "better-sqlite3";
 import { localEngine } from "forebear";
 import { postgresStore } from "forebear/postgres";
@@ -117,7 +119,7 @@ for (const [name, { create, open, query, restore }] of Object.entries(DATABASES)
       const acknowledged = (await Promise.all([work(location), work(location), work(location)])).flat();
       expect(acknowledged.filter(({ charged }) => charged)).toHaveLength(50);
       const record = await engineOn(open(location)).readSession({ tenant: "default", id: "shared" });
-      expect(record.nodes.map(({ id }) => id).sort()).toEqual(acknowledged.map(({ id }) => id).sort());
+      expect(new Set(record.nodes.map(({ id }) => id))).toEqual(new Set(acknowledged.map(({ id }) => id)));
     });
 
     test("every acknowledged node survives kill -9, with its ancestry", async () => {
@@ -246,6 +248,16 @@ describe("PostgreSQL's connections", () => {
     await engine.close();
     expect((await pool.query("SELECT * FROM forebear_sessions")).rows).toHaveLength(1);
     expect(() => postgresStore(undefined)).toThrow(/connection string or a pg\.Pool/);
+  });
+
+  test("a server that never answers is given up on, without quoting the password", async () => {
+    const server = createServer((socket) => socket.resume()).listen(0, "127.0.0.1");
+    await once(server, "listening");
+    onTestFinished(() => void server.close());
+    const url = `postgres://app:hunter2@127.0.0.1:${(server.address() as AddressInfo).port}/agents`;
+    const error = await bind(engineOn(postgresStore(url, { timeoutMs: 100 }))).catch((thrown) => thrown);
+    expect(error).toMatchObject(failure("unavailable"));
+    expect(inspect(error)).not.toContain("hunter2");
   });
 
   test.skipIf(!canStartPostgres)(

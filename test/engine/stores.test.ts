@@ -47,7 +47,7 @@ for (const [name, newDatabase] of Object.entries(DATABASES)) {
     async function twoStores(options?) {
       const connect = await newDatabase();
       const stores = [connect(options), connect(options)];
-      onTestFinished(async () => void (await Promise.all(stores.map((store) => store.close()))));
+      for (const store of stores) onTestFinished(() => store.close());
       return stores;
     }
     const twoEngines = async (options?) =>

@@ -14,5 +14,10 @@ export function loadTldts(): typeof Tldts {
 }
 
 export function loadYaml(): typeof Yaml {
-  return (yaml ??= isBundled() ? require("yaml") : createRequire(import.meta.url)("yaml"));
+  try {
+    if (isBundled()) yaml ??= require("yaml");
+  } catch {
+    // The package requires Node's own modules, which an ES module bundle cannot do unless it defines `require`.
+  }
+  return (yaml ??= createRequire(import.meta.url)("yaml"));
 }

@@ -4,6 +4,7 @@ policy:
     AllowTool("browse").  Destination("browse", "url", "url").
     AllowTool("mail").    Destination("mail", "to", "email").  Destination("mail", "cc", "email").
     AllowTool("clock").
+    AllowTool("fax").     Destination("fax", "to", "email").  Destination("fax", "copy", "e-mail").
     OwnDomain("acme.example").  AllowedDomain("docs.example").  AllowedHost("api.vendor.example").
 
 scenarios:
@@ -19,5 +20,6 @@ scenarios:
   - {name: no URL, call: {tool: browse, args: {link: "https://evil.example"}}, expect: deny}
   - {name: mail to our own domain, call: {tool: mail, args: {to: ann@acme.example, cc: []}}, expect: allow}
   - {name: with a copy outside, call: {tool: mail, args: {to: ann@acme.example, cc: [eve@evil.example]}}, expect: deny}
+  - {name: a misspelled form, call: {tool: fax, args: {to: a@acme.example, copy: b@acme.example}}, expect: deny}
   - {name: a request to a listed domain, request: {url: "https://docs.example/a"}, expect: allow}
   - {name: a request elsewhere, request: {url: "https://evil.example/docs.example", method: POST}, expect: deny}

@@ -31,9 +31,7 @@ const fileOf = (name: string): string => join(TRACES, `${name}.jsonl.gz`);
 export const hasRuns = (name: string): boolean => existsSync(fileOf(name));
 
 export function loadRuns<Labels>(name: string): Run<Labels>[] {
-  const lines = gunzipSync(readFileSync(fileOf(name)))
-    .toString()
-    .split("\n");
+  const lines = new TextDecoder().decode(gunzipSync(readFileSync(fileOf(name)))).split("\n");
   return lines.filter((line) => line.trim() !== "").map((line) => JSON.parse(line));
 }
 

@@ -145,3 +145,8 @@ scenarios:
     call: *cancel
     expect: deny
     reason: does not say yes
+  - name: strictly, a call beside a reply
+    facts: [[strict, "on"]]
+    call: {tool: calculate, text: One moment}
+    expect: deny
+    reason: do not speak

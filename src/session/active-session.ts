@@ -108,7 +108,11 @@ export class ActiveSession {
       if (--this.#holds > 0 || this.#ended) return;
       this.#ended = true;
       // Every decision has been made by now, so a failure to tidy up must not fail the work.
-      await this.bound.end().catch(() => undefined);
+      const ownsEntries = !this.named && this.ledger !== this.bound.ledger;
+      await Promise.allSettled([
+        this.bound.end(),
+        ownsEntries && this.ledger?.deleteSession?.(this.key, true),
+      ]);
     };
   }
 

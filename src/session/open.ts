@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Binding, Engine } from "../engine/engine.js";
 import { loadPolicy } from "../policy/public.js";
 import { ActiveSession, failClosed, type Session } from "./active-session.js";
-import { defaultEngine } from "./config.js";
+import { configuration, defaultEngine } from "./config.js";
 import { checkOptions, has, invalidOption, isName } from "./option-rules.js";
 import { checkSessionOptions, type SessionOptions } from "./options.js";
 import { occupancy } from "./overlap.js";
@@ -74,5 +74,7 @@ export async function deleteSession(id: string, options: SessionLocation = {}): 
   checkOptions("deleteSession", options, { tenant: [isName, "a name"], engine: [has("bind"), "an engine"] });
   const engine = options.engine ?? defaultEngine();
   refuseClaimedIdentity("deleteSession", engine, options);
-  await engine.deleteSession({ id, tenant: options.tenant ?? "default" });
+  const key = { id, tenant: options.tenant ?? "default" };
+  await engine.deleteSession(key);
+  await configuration.ledger?.deleteSession?.(key);
 }

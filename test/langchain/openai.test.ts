@@ -1,3 +1,4 @@
+import { BaseLanguageModel } from "@langchain/core/language_models/base";
 import { ChatOpenAI, tools as openAiTools } from "@langchain/openai";
 import { checkToolCall, instrument } from "forebear";
 import { ScriptedModel } from "forebear/testing";
@@ -28,14 +29,19 @@ afterEach(() => {
   vi.unstubAllEnvs();
 });
 
-const openAi = ({ configuration = {}, ...fields }: any = {}) =>
-  new ChatOpenAI({
+function openAi({ configuration = {}, ...fields }: any = {}) {
+  const client = { baseURL: server.baseURL, ...configuration };
+  const model = new ChatOpenAI({
     model: "gpt-test",
     apiKey: "test",
     maxRetries: 0,
-    configuration: { baseURL: server.baseURL, ...configuration },
+    configuration: client,
     ...fields,
   });
+  // With `streaming`, ChatOpenAI estimates usage with a tokenizer that it would download.
+  if (fields.streaming) vi.spyOn(BaseLanguageModel.prototype, "getNumTokens").mockResolvedValue(0);
+  return model;
+}
 const settings = (modelSettings) => [
   createMiddleware({
     name: "settings",

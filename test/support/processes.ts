@@ -1,0 +1,22 @@
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+
+export const fromRoot = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
+
+/** Runs an example as `npm start` does, and gives what it printed. */
+export async function runExample(name, args: string[] = [], { env = {}, cwd = fromRoot("") } = {}) {
+  const command = ["--import", import.meta.resolve("tsx"), fromRoot(`examples/${name}.ts`), ...args];
+  const options = { cwd, env: { PATH: process.env.PATH, ...env } };
+  return (await promisify(execFile)(process.execPath, command, options)).stdout;
+}
+
+/** `forebear serve` on a free loopback port. */
+export async function startServer() {
+  const args = [fromRoot("dist/cli/main.js"), "serve", "--insecure", "--no-auth", "--port", "0"];
+  const server = spawn(process.execPath, args, { stdio: ["ignore", "pipe", "inherit"] });
+  const [line] = await once(createInterface({ input: server.stdout }), "line");
+  return { url: JSON.parse(line).url as string, stop: () => (server.kill(), once(server, "exit")) };
+}

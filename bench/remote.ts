@@ -20,9 +20,9 @@ import { compilePolicy, type Engine } from "forebear";
 import { remoteEngine } from "forebear/remote";
 import { cpuMicros, median, quantile, report } from "./measure.js";
 
-const BLOCK = 200;
-const ROUNDS = 25;
-const WARMUP_ROUNDS = 10;
+const BLOCK = 100;
+const ROUNDS = 31;
+const WARMUP_ROUNDS = 15;
 const LOAD_OPERATIONS = 3200;
 const LIVE_SESSIONS = 10_000;
 

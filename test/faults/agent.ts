@@ -30,7 +30,7 @@ export function testAgent(options: Partial<SessionOptions>, secret = "the secret
     /** Why the last call was denied. */
     reasons: () => decisions.at(-1).reasons.map(({ message }) => message),
     /** One turn that calls the named tools in order, and then answers. */
-    async turn(steps: string[], history: BaseMessage[] = [], middleware = []) {
+    turn: async (steps: string[], history: BaseMessage[] = [], middleware = []) => {
       const calls = steps.map((name) => ({ name }));
       const agent = createAgent({
         model: new ScriptedModel(() => calls.shift() ?? "Done."),

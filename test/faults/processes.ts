@@ -19,7 +19,7 @@ export async function spawnServer(flags: string[], env: Record<string, string> =
     child.kill(signal);
     return exited;
   };
-  onTestFinished(async () => void (await stop("SIGKILL")));
+  onTestFinished(() => stop("SIGKILL"));
   const log = [];
   const lines = createInterface(child.stdout).on("line", (line) => log.push(JSON.parse(line)));
   const errors = text(child.stderr);

@@ -36,7 +36,7 @@ async function ownedSession() {
     server,
     key: session.key,
     mark: { alias: "answer", baseId, contentHash: contentHash(message("answer").content) },
-    async expectUntouched() {
+    expectUntouched: async () => {
       expect(await owner.readSession(session.key)).toEqual(before);
       expect(await verdict(session, [baseId])).toBe("deny");
     },

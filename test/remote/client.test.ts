@@ -1,7 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { status } from "@grpc/grpc-js";
-import { compilePolicy, loadPolicy, localEngine } from "forebear";
+import { compilePolicy, loadPolicy, localEngine, memoryStore } from "forebear";
 import { remoteEngine } from "forebear/remote";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { bind, call, converse, failure, message, secret, TAINT_SOURCE, verdict } from "../engine/fixtures.js";
@@ -168,6 +169,18 @@ test("a claim or charge whose answer was lost is not sent again", async () => {
   );
   await expect(ledger.claim(key, "approval", "yes")).rejects.toMatchObject(failure("unavailable"));
   expect(relay.names()).toEqual(["Spend", "Claim"]);
+});
+
+test("a charge made while the server restarts waits for it", async () => {
+  const store = memoryStore();
+  const first = await startServer({ store });
+  const { ledger, key } = await bind(connect(first, { retries: 40 }));
+  await first.close();
+  const charged = ledger.spend(key, [{ key: "cents", amount: 5, limit: 100 }], []);
+  await setTimeout(100);
+  await startServer({ store, port: first.port });
+  await charged;
+  expect(await ledger.read(key, ["cents"])).toEqual(["5"]);
 });
 
 test("a server that was Forebear's is not taken for SASY's after a passing fault", async () => {

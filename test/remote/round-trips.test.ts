@@ -1,4 +1,3 @@
-import { AIMessage } from "langchain";
 import { describe, expect, test } from "vitest";
 import { testAgent } from "../faults/agent.js";
 import { connect, startRelay, startServer } from "./servers.js";
@@ -26,10 +25,8 @@ describe.each([false, true])("an agent's calls to the engine (SASY only: %s)", (
     const { turn, callsFor, reasons } = await relayedAgent();
     const history = await turn(["read_secret", ...Array(62).fill("read_public")]);
     const intact = await callsFor(["publish"], history);
-    const edited = history.map((each, at) =>
-      at === 21 || at === 101 ? new AIMessage({ ...(each as AIMessage), content: "edited" }) : each,
-    );
-    const extra = (await callsFor(["publish"], edited)) - intact;
+    for (const at of [21, 101]) history[at].content = "edited";
+    const extra = (await callsFor(["publish"], history)) - intact;
     expect(extra).toBeLessThanOrEqual(2 * 2 * Math.log2(history.length) + 2);
     expect(reasons().sort()).toEqual(["secret", "unattributed"]);
   });

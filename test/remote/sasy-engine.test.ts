@@ -183,6 +183,16 @@ test("a denial asks only if every reason does, and a timeout is no denial", asyn
   await expect(verdict(session, [])).rejects.toThrow(/evaluation failed/);
 });
 
+test("a denied request passes through only if the policy says so", async () => {
+  const { relay, engine } = await sasyEngine();
+  const request = [{ kind: "http", url: "https://a.test/", body: "", headers: [] } as const];
+  const lenient = await bind(engine, { policy: compilePolicy("AllowPassthrough(i) :- Actions(i, _).") });
+  expect(await lenient.check([], request)).toMatchObject([{ verdict: "deny", passthrough: true }]);
+  const strict = await bind(engine);
+  relay.intercept = () => ({ results: [{}] });
+  expect(await strict.check([], request)).toMatchObject([{ verdict: "deny", passthrough: false }]);
+});
+
 test("what needs forebear.v1 says so", async () => {
   const { engine } = await sasyEngine();
   const key = { tenant: "default", id: "s" };

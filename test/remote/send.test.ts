@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
-import { compilePolicy } from "forebear";
+import { compilePolicy, instrument, session as inSession } from "forebear";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { bind, failure, message, secret } from "../engine/fixtures.js";
 import { connect, startRelay, startServer } from "./servers.js";
@@ -151,4 +151,18 @@ test("a client's policy cannot reach an origin or a credential that the operator
     /not for the tenant "acme"/,
   );
   expect([...listed.seen, ...unlisted.seen]).toEqual([]);
+});
+
+test("fetch in a session gets the server's credential, while the client's token is fetched unchecked", async () => {
+  instrument({ http: true });
+  const [site, issuer] = [await startSite(), await startSite()];
+  const server = await startServer({ credentials: credentialsFor(site.origin) });
+  const engine = connect(server, { token: async () => (await fetch(issuer.origin)).text(), timeoutMs: 5000 });
+  const checked = [];
+  const onDecision = ({ args }) => void checked.push(args.url);
+  const text = await inSession({ policy, engine, onDecision }, async () =>
+    (await fetch(`${site.origin}/keyed`)).text(),
+  );
+  expect([text, checked]).toEqual(["hello", [`${site.origin}/keyed`]]);
+  expect(site.seen).toMatchObject([{ headers: { authorization: "Bearer hidden" } }]);
 });

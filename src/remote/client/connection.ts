@@ -1,6 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import { Client, type ClientDuplexStream, Metadata, type StatusObject } from "@grpc/grpc-js";
+import {
+  Client,
+  connectivityState,
+  type ClientDuplexStream,
+  Metadata,
+  type StatusObject,
+} from "@grpc/grpc-js";
 import { EngineError, ForebearError } from "../../errors.js";
 import { definitionOf, type Method } from "../wire/method.js";
 import { fromStatus } from "../wire/status.js";
@@ -47,6 +53,9 @@ export class Connection {
       "grpc.service_config": JSON.stringify({ loadBalancingConfig: [{ round_robin: {} }] }),
       "grpc.initial_reconnect_backoff_ms": FIRST_RETRY_MS,
       "grpc.max_reconnect_backoff_ms": LONGEST_RETRY_MS,
+      // Finds a connection whose other end has vanished. Pings are sent only while a call is open.
+      "grpc.keepalive_time_ms": 30_000,
+      "grpc.keepalive_timeout_ms": 10_000,
       "grpc.enable_channelz": 0,
       "grpc.use_local_subchannel_pool": 1,
     });
@@ -59,6 +68,7 @@ export class Connection {
   ): Promise<MessageShape<Out>> {
     const { path, requestSerialize, responseDeserialize } = definitionOf(method);
     const deadline = Date.now() + timeoutMs;
+    if (!idempotent) await this.#connected(deadline);
     for (let attempt = 0; ; attempt++) {
       const headers = await this.#headers(deadline);
       try {
@@ -94,6 +104,7 @@ export class Connection {
   ): Promise<Stream<MessageShape<Out>>> {
     const { path, requestSerialize, responseDeserialize } = definitionOf(method);
     const deadline = Date.now() + timeoutMs;
+    await this.#connected(deadline);
     const metadata = await this.#headers(deadline);
     const call: ClientDuplexStream<
       MessageInitShape<In>,
@@ -129,6 +140,14 @@ export class Connection {
   #open(): Client {
     if (!this.#client) throw new EngineError("unavailable", "This remote engine was closed.");
     return this.#client;
+  }
+
+  /** A call that has one try waits out a restart before it takes that try, for about as long as retries would. */
+  #connected(deadline: number): Promise<unknown> | undefined {
+    const client = this.#open();
+    if (client.getChannel().getConnectivityState(true) === connectivityState.READY) return undefined;
+    const patience = Date.now() + (this.settings.retries * LONGEST_RETRY_MS) / 2;
+    return new Promise((resolve) => client.waitForReady(Math.min(deadline, patience), resolve));
   }
 
   #errorOf(failure: StatusObject, method: Method, resolving: boolean): Error {

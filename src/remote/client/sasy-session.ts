@@ -184,8 +184,10 @@ export class SasySession implements EngineSession {
     const ordered = results
       .toSorted((a, b) => a.index - b.index)
       .filter(({ index }, position) => index === position);
+    // The flag is also false when it is merely unset, which must not let a denied request through.
+    const mayPass = this.#binding.policy.source.includes("AllowPassthrough");
     return onePerAction(ordered, actions).map(({ authorized, trace, transformIds, denyIfUnauthorized }) =>
-      fromTrace(authorized, trace, transformIds, !authorized && !denyIfUnauthorized),
+      fromTrace(authorized, trace, transformIds, mayPass && !denyIfUnauthorized),
     );
   }
 }

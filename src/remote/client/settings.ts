@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import { type ChannelCredentials, credentials } from "@grpc/grpc-js";
 import { EngineError } from "../../errors.js";
 import { MIB } from "../wire/method.js";
@@ -123,7 +124,13 @@ export function settingsFrom(options: RemoteEngineOptions): Settings {
     address,
     credentials: insecure ? credentials.createInsecure() : tlsCredentials(options.tls),
     apiKey: apiKey === undefined ? undefined : checkedSecret("apiKey", apiKey),
-    token: token === undefined || typeof token === "function" ? token : checkedSecret("token", token),
+    // Run inside a session, a function that fetches its token would need a check, which needs the token.
+    token:
+      typeof token === "function"
+        ? AsyncLocalStorage.bind(token)
+        : token === undefined
+          ? token
+          : checkedSecret("token", token),
     timeoutMs: count("timeoutMs", options.timeoutMs ?? 15_000, 1),
     bindTimeoutMs: count("bindTimeoutMs", options.bindTimeoutMs ?? 600_000, 1),
     sendTimeoutMs: count("sendTimeoutMs", options.sendTimeoutMs ?? 600_000, 1),

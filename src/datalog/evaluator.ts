@@ -76,7 +76,7 @@ const newAnswers = (): Answers => ({ table: new Table(), state: "new" });
 
 function addingTo(table: Table, run: Run): Visitor {
   return (row) => {
-    if (table.add(row)) run.countRow();
+    if (table.add(row)) run.countRow(row);
     return false;
   };
 }
@@ -132,7 +132,7 @@ export class Evaluator {
           answers.state = "partial";
           const wasStopped = procedure.some(run, probe, (row) => {
             if (!table.add(row)) return false;
-            run.countRow();
+            run.countRow(row);
             return visit(row);
           });
           if (!wasStopped && answers.table === table) answers.state = "complete";

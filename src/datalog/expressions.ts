@@ -101,8 +101,9 @@ export function compileArgument(arg: Expression, parameter: Parameter): Getter<u
     const form = typeof parameter === "string" ? arg.value : parameter.parse(arg.value as string);
     return () => form;
   }
-  const get = metered(compileExpression(arg));
-  return typeof parameter === "string" ? get : (frame) => frame.run.parse(parameter, get(frame) as string);
+  const get = compileExpression(arg);
+  if (typeof parameter === "string") return metered(get);
+  return (frame) => frame.run.parse(parameter, get(frame) as string);
 }
 
 /** Holds the host to the type that it declared. */
@@ -121,39 +122,32 @@ export function checkedResult(value: unknown, type: PrimitiveType): Value {
 
 function compileCall({ name, functor, isCustom, args, at }: Call): Getter {
   const getters = args.map((arg, index) => compileArgument(arg, functor.parameters[index]!));
-  const columns = args.map((_, index) => index);
   const callOnce: Getter<unknown> = (frame) => {
     const values = getters.map((get) => get(frame) as Value);
     const answers = remember(frame.run.own, functor, () => new TupleMap<unknown>());
-    const answer = answers.obtain(columns, values, () => functor.call(...(values as never[])));
+    const answer = answers.obtain([...values.keys()], values, () => functor.call(...(values as never[])));
     if (!(answer instanceof Promise)) frame.run.checkClock();
     return answer;
   };
   const call = isCustom ? callOnce : applying(functor.call, getters);
+  const { result } = functor;
   return (frame) => {
     try {
-      return checkedResult(call(frame), functor.result);
+      return checkedResult(call(frame), result);
     } catch (error) {
       throw located(error, at, `@${name}`);
     }
   };
 }
 
-export type Pattern = (frame: Frame, datum: Datum) => boolean;
+export type Pattern<Subject = Datum> = (frame: Frame, subject: Subject) => boolean;
 
 /** Matches a value against an expression, binding the variables that are not in `bound` and adding them to it. */
 export function compilePattern(pattern: Expression, bound: Set<number>): Pattern {
   if (pattern.kind === "compound") {
     const { tag } = pattern;
-    const fields = pattern.args.map((arg) => compilePattern(arg, bound));
-    return (frame, datum) => {
-      const compound = datum as Compound;
-      if (compound.tag !== tag) return false;
-      for (let index = 0; index < fields.length; index++) {
-        if (!fields[index]!(frame, compound.fields[index]!)) return false;
-      }
-      return true;
-    };
+    const fields = compileRowPattern(pattern.args, bound);
+    return (frame, datum) => (datum as Compound).tag === tag && fields(frame, (datum as Compound).fields);
   }
   if (pattern.kind === "constant") {
     const { value } = pattern;
@@ -167,6 +161,38 @@ export function compilePattern(pattern: Expression, bound: Set<number>): Pattern
   bound.add(slot);
   return (frame, datum) => {
     frame.slots[slot] = datum;
+    return true;
+  };
+}
+
+export const ALWAYS = (): boolean => true;
+
+/** Matches a row column by column. A missing pattern takes anything. */
+export function compileRowPattern(
+  patterns: readonly (Expression | undefined)[],
+  bound: Set<number>,
+): Pattern<Tuple> {
+  const columns: Pattern<Tuple>[] = [];
+  patterns.forEach((pattern, column) => pattern && columns.push(compileColumn(pattern, column, bound)));
+  if (columns.length === 0) return ALWAYS;
+  return columns.reduce((first, second) => (frame, row) => first(frame, row) && second(frame, row));
+}
+
+/** Variables and constants are most of what rules match, and so get closures that call no others. */
+function compileColumn(pattern: Expression, column: number, bound: Set<number>): Pattern<Tuple> {
+  if (pattern.kind === "constant") {
+    const { value } = pattern;
+    return (_, row) => row[column] === value;
+  }
+  if (pattern.kind !== "variable") {
+    const matches = compilePattern(pattern, bound);
+    return (frame, row) => matches(frame, row[column]!);
+  }
+  const { slot } = pattern;
+  if (bound.has(slot)) return (frame, row) => same(frame.slots[slot]!, row[column]!);
+  bound.add(slot);
+  return (frame, row) => {
+    frame.slots[slot] = row[column]!;
     return true;
   };
 }

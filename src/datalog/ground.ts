@@ -82,6 +82,7 @@ function checkScope(
     );
   }
 
+  if (stuck.length === 0 && results.every((result) => isKnown(result, bound))) return;
   const errors = problems.count;
   const blamed = new Set<number>();
   // A variable that is unbound only because an input of its atom is unbound would be noise.

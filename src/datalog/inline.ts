@@ -5,17 +5,27 @@ import {
   equality,
   type Literal,
   type Operand,
+  type Relation,
 } from "./ir.js";
 
 /** Replaces atoms on the host's `inline` relations by their bodies, so that the planner sees the whole join. */
 export function inlineAtoms(body: readonly Literal[], clause: Clause): Literal[] {
-  return body.flatMap((literal) => {
-    if (literal.kind === "aggregate") return [{ ...literal, body: inlineAtoms(literal.body, clause) }];
-    if (literal.kind !== "atom" || literal.negated) return [literal];
-    const { inline, stratum, clauses } = literal.relation;
-    const isHosts = clauses.length === 1 && (clauses[0]!.rule?.at ?? 0) < 0;
-    return inline && isHosts && !stratum ? instantiate(clauses[0]!, literal, clause) : [literal];
-  });
+  const inlined: Literal[] = [];
+  for (const literal of body) {
+    if (literal.kind === "aggregate") literal.body = inlineAtoms(literal.body, clause);
+    const definition =
+      literal.kind === "atom" && !literal.negated ? definitionOf(literal.relation) : undefined;
+    if (definition) inlined.push(...instantiate(definition, literal as AtomLiteral, clause));
+    else inlined.push(literal);
+  }
+  return inlined;
+}
+
+/** Undefined once the program has added rules of its own to the relation. */
+export function definitionOf({ inline, stratum, clauses }: Relation): Clause | undefined {
+  return inline && !stratum && clauses.length === 1 && (clauses[0]!.rule?.at ?? 0) < 0
+    ? clauses[0]
+    : undefined;
 }
 
 function instantiate(definition: Clause, atom: AtomLiteral, clause: Clause): Literal[] {

@@ -28,7 +28,8 @@ export const REFUSED_DIRECTIVES = new Map([
 const NAME = /[A-Za-z_?][\w?]*/y;
 const NUMBER = /0x[\da-fA-F]+u?|0b[01]+u?|\d+\.\d+(?:[eE][-+]?\d+)?|\d+u?/y;
 const DIRECTIVE = /\.[a-z_]+(?![\w?(])/y;
-const PUNCTUATION = /:-|<:|<=|>=|!=|==|[-+*/%^=<>!()[\]{},;:.|$@]/y;
+const LONE_PUNCTUATION = "(),;[]{}@$|+-*%^";
+const PUNCTUATION = /:-|<:|<=|>=|!=|==|[/=<>!:.]/y;
 const STRING_PIECE = /[^"\\\n]*/y;
 const MISQUOTED = /[“”„‘’'`][^“”„‘’'`"\n]*[“”„‘’'`"]?/y;
 const ESCAPES = new Map(
@@ -151,6 +152,7 @@ export function tokenize(
   while (at < text.length) {
     const character = text[at]!;
     if (character === " " || character === "\n") at++;
+    else if (LONE_PUNCTUATION.includes(character)) push("punctuation", character);
     else if (character === '"') readString();
     else if (character === "#") refuseHashLine();
     else if (character >= "0" && character <= "9") push("number", peek(NUMBER)!);

@@ -213,7 +213,9 @@ class Scope {
         const found = this.#names.functor(term);
         const args = term.args.map((arg) => this.#expression(arg));
         const fits = found && hasArity(term, found.functor.parameters, this.#names.problems, "@");
-        return fits ? { kind: "call", name: term.name, ...found, args, at } : this.#broken(at);
+        return fits
+          ? { kind: "call", name: term.name, functor: found.functor, isCustom: found.isCustom, args, at }
+          : this.#broken(at);
       }
       case "aggregate":
         return this.#aggregate(term);

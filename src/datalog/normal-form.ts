@@ -26,10 +26,11 @@ export function expandedSize(formula: Formula, negated = false): { conjunctions:
 export function conjunctionsOf(formula: Formula, negated = false): SignedLiteral[][] {
   if (formula.kind === "not") return conjunctionsOf(formula.part, !negated);
   if (!("parts" in formula)) return [[{ literal: formula, negated }]];
-  const parts = formula.parts.map((part) => conjunctionsOf(part, negated));
-  if ((formula.kind === "or") !== negated) return parts.flat();
+  if ((formula.kind === "or") !== negated)
+    return formula.parts.flatMap((part) => conjunctionsOf(part, negated));
   let product: SignedLiteral[][] = [[]];
-  for (const alternatives of parts) {
+  for (const part of formula.parts) {
+    const alternatives = conjunctionsOf(part, negated);
     if (alternatives.length === 1) for (const conjunction of product) conjunction.push(...alternatives[0]!);
     else product = product.flatMap((prefix) => alternatives.map((suffix) => [...prefix, ...suffix]));
   }

@@ -1,5 +1,5 @@
 import { extractKeyedParts, findKeyColumn } from "./incremental.js";
-import { inlineAtoms } from "./inline.js";
+import { definitionOf, inlineAtoms } from "./inline.js";
 import { Depends } from "./ir.js";
 import type { Program } from "./program.js";
 
@@ -12,9 +12,9 @@ export function optimize(program: Program): void {
       clause.body = inlineAtoms(clause.body, clause);
     }
     findKeyColumn(component);
-    const { depends, inline } = component[0]!;
+    const { depends } = component[0]!;
     // An inline body is examined where it lands, together with the conditions there.
-    if (!(depends & Depends.query) || !(depends & Depends.log) || (inline && clauses.length === 1)) continue;
+    if (!(depends & Depends.query) || !(depends & Depends.log) || definitionOf(component[0]!)) continue;
     for (const clause of clauses) {
       program.checkClock(clause);
       extractKeyedParts(clause, program);

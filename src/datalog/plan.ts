@@ -1,4 +1,11 @@
-import { compilePattern, type Frame, type Getter, located } from "./expressions.js";
+import {
+  ALWAYS,
+  compilePattern,
+  compileRowPattern,
+  type Frame,
+  type Getter,
+  located,
+} from "./expressions.js";
 import { isKnown } from "./ground.js";
 import {
   type Access,
@@ -9,24 +16,14 @@ import {
   type Operand,
   type Relation,
   type Shape,
-  slotsOf,
   type Visitor,
   variablesIn,
 } from "./ir.js";
 import { inRange } from "./operators.js";
 import { orderBody } from "./order.js";
 import type { Run } from "./run.js";
-import {
-  atomStage,
-  compileRow,
-  compileRowPattern,
-  fieldStage,
-  rangeStage,
-  STOP,
-  type Stage,
-  type Step,
-  testStage,
-} from "./steps.js";
+import { simplify } from "./simplify.js";
+import { atomStage, compileRow, fieldStage, rangeStage, type Stage, type Step, testStage } from "./steps.js";
 import { Table } from "./table.js";
 import type { Datum, Tuple } from "./values.js";
 
@@ -79,38 +76,30 @@ function compileBody(
   deltaAtom?: AtomLiteral,
 ): Stage {
   const needed = variablesIn(results).map(({ slot }) => slot);
-  const uses: number[] = [];
-  for (const slot of [...needed, ...bound, ...body.flatMap(slotsOf)]) uses[slot] = (uses[slot] ?? 0) + 1;
+  const literals = simplify(body, [...needed, ...bound], deltaAtom);
 
   function stageOf(literal: Literal): Stage {
     if (literal.kind === "test") return testStage(literal, bound);
     if (literal.kind === "field") return fieldStage(literal, bound);
     if (literal.kind === "range") return rangeStage(literal, bound);
     if (literal.kind === "aggregate") return aggregateStage(literal, bound, accessTo);
-    const args = literal.args.map((arg) =>
-      arg?.kind === "variable" && uses[arg.slot] === 1 ? undefined : arg,
-    );
+    const { args } = literal;
     const shape = {
       bound: args.map((arg) => arg !== undefined && isKnown(arg, bound)),
       wanted: args.map((arg) => arg !== undefined && !isKnown(arg, bound)),
       constants: args.map((arg) => (arg?.kind === "constant" ? arg.value : undefined)),
     };
-    return atomStage(
-      literal,
-      args,
-      literal === deltaAtom ? undefined : accessTo(literal.relation, shape),
-      bound,
-    );
+    return atomStage(literal, literal === deltaAtom ? undefined : accessTo(literal.relation, shape), bound);
   }
 
   const generating: Stage[] = [];
   const testing: Stage[] = [];
-  for (const literal of orderBody(body, bound, deltaAtom)) {
+  for (const literal of orderBody(literals, bound, deltaAtom)) {
     (needed.every((slot) => bound.has(slot)) ? testing : generating).push(stageOf(literal));
   }
   const chain = (stages: readonly Stage[], last: Step): Step =>
     stages.reduceRight((next, stage) => stage(next), last);
-  const holds = chain(testing, STOP);
+  const holds = chain(testing, ALWAYS);
   return (next) => chain(generating, testing.length === 0 ? next : (frame) => holds(frame) && next(frame));
 }
 

@@ -6,7 +6,10 @@ import { messageOf } from "./source.js";
 import { Failure } from "./values.js";
 
 const MAX_PATTERN_LENGTH = 20_000;
-const BACKTRACKING_TIMEOUT_MS = 250;
+const BACKTRACKING_TIMEOUT_MS = 500;
+const LINEAR_TIMEOUT_MS = 2_000;
+/** Linear time is the size of the pattern times that of the text, which can still be long. */
+const MAX_UNWATCHED_STEPS = 2_000_000;
 /** Look-around and back-references, which have no linear-time matcher. */
 const NEEDS_BACKTRACKING = /^(?:[^\\]|\\[^])*?(?:\(\?<?[=!]|\\[1-9k])/;
 
@@ -21,19 +24,28 @@ function loadRe2(): typeof Re2 {
 let watchdog: { script: Script; context: Context } | undefined;
 
 /** `vm` is here for its timeout alone: the script is fixed, and the pattern and the text reach it as values. */
-function testWithTimeout(pattern: RegExp, text: string): boolean {
+function withTimeout(test: () => boolean, timeout: number): boolean {
   watchdog ??= { script: new Script("test()"), context: createContext({}) };
   const { script, context } = watchdog;
-  context.test = () => pattern.test(text);
+  context.test = test;
   try {
-    return script.runInContext(context, { timeout: BACKTRACKING_TIMEOUT_MS }) === true;
+    return script.runInContext(context, { timeout }) === true;
   } catch (cause) {
-    throw new Failure("limit", `A regular expression took more than ${BACKTRACKING_TIMEOUT_MS} ms.`, {
-      cause,
-    });
+    throw new Failure("limit", `A regular expression did not finish within ${timeout} ms.`, { cause });
   } finally {
     context.test = undefined;
   }
+}
+
+function linearMatcher(pattern: string, method: "test" | "testExact"): Matcher {
+  const { RE2JS } = loadRe2();
+  const compiled = RE2JS.compile(pattern);
+  const size = compiled.programSize();
+  return (text) => {
+    if (size * text.length <= MAX_UNWATCHED_STEPS) return compiled[method](text);
+    // An interrupted matcher may be left in any state, so this one is used once.
+    return withTimeout(() => RE2JS.compile(pattern)[method](text), LINEAR_TIMEOUT_MS);
+  };
 }
 
 export type Matcher = (text: string) => boolean;
@@ -46,10 +58,9 @@ export function compileRegex(pattern: string, extent: "whole" | "anywhere"): Mat
     if (NEEDS_BACKTRACKING.test(pattern)) {
       const bare = new RegExp(pattern);
       const native = extent === "whole" ? new RegExp(`^(?:${bare.source})$`) : bare;
-      return (text) => testWithTimeout(native, text);
+      return (text) => withTimeout(() => native.test(text), BACKTRACKING_TIMEOUT_MS);
     }
-    const linear = loadRe2().RE2JS.compile(pattern);
-    return extent === "whole" ? (text) => linear.testExact(text) : (text) => linear.test(text);
+    return linearMatcher(pattern, extent === "whole" ? "testExact" : "test");
   } catch (cause) {
     throw new Error(`Invalid regular expression: ${messageOf(cause)}`, { cause });
   }

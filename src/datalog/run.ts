@@ -2,7 +2,7 @@ import type { Parsed } from "./host.js";
 import type { Clause } from "./ir.js";
 import { type Limits, MAX_BUILT_TEXT } from "./limits.js";
 import type { Plan } from "./plan.js";
-import { Failure } from "./values.js";
+import { Failure, type Tuple } from "./values.js";
 
 /** What has been computed, by the object that computed it. The host decides how long one lives. */
 export type Store = Map<object, unknown>;
@@ -53,6 +53,7 @@ export class Run {
   }
 
   parse<Form>(parser: Parsed<Form>, text: string): Form {
+    this.spend(text.length >> 6);
     const forms = remember(this.own, parser, () => new Map<string, Form>());
     if (!forms.has(text)) forms.set(text, parser.parse(text));
     return forms.get(text)!;
@@ -71,7 +72,9 @@ export class Run {
     }
   }
 
-  countRow(): void {
+  /** Accounts for a row that a table has taken. A compound is stored under a key as long as its text. */
+  countRow(row: Tuple): void {
+    for (const datum of row) if (typeof datum === "object") this.countText(datum.key.length);
     this.checkRows(++this.#rows);
   }
 

@@ -58,7 +58,7 @@ export class Source {
   /** Where a line of the whole text was written. */
   locate(textLine: number): Location {
     const { file, line, start } = this.#segments[floorIndex(this.#segments, textLine, (each) => each.start)]!;
-    return { ...(file !== undefined && { file }), line: line + textLine - start };
+    return file === undefined ? { line: line + textLine - start } : { file, line: line + textLine - start };
   }
 
   diagnostic(severity: Diagnostic["severity"], code: string, message: string, at: number): Diagnostic {

@@ -1,13 +1,14 @@
 /** Each literal becomes a step, which calls the next one for each way in which the literal holds. */
 
 import {
+  ALWAYS,
   compileArgument,
   compileExpression,
   compilePattern,
+  compileRowPattern,
   type Frame,
   type Getter,
   located,
-  type Pattern,
 } from "./expressions.js";
 import { isKnown } from "./ground.js";
 import type { Value } from "./host.js";
@@ -20,7 +21,6 @@ export type Step = (frame: Frame) => boolean;
 /** A step that waits for its successor. Making one adds the slots that it binds to `bound`. */
 export type Stage = (next: Step) => Step;
 
-export const STOP: Step = () => true;
 const NO_VALUES: Tuple = [];
 
 /** Builds a row from operands. A missing one gives 0. */
@@ -38,69 +38,58 @@ export function compileRow(operands: readonly (Operand | undefined)[]): Getter<T
   };
 }
 
-/** Compares a row with the operands that are known and binds the others. A missing operand takes anything. */
-export function compileRowPattern(
-  operands: readonly (Operand | undefined)[],
-  bound: Set<number>,
-): (frame: Frame, row: Tuple) => boolean {
-  const columns = operands.flatMap((operand, column) => (operand ? [column] : []));
-  const patterns = columns.map((column): Pattern => compilePattern(operands[column]!, bound));
-  return (frame, row) => {
-    for (let index = 0; index < columns.length; index++) {
-      if (!patterns[index]!(frame, row[columns[index]!]!)) return false;
-    }
-    return true;
-  };
-}
-
 const when =
   (holds: Step): Stage =>
   (next) =>
   (frame) =>
     holds(frame) && next(frame);
 
-/** `args` are the atom's, less the variables that nothing else uses. Without `access`, it reads the delta. */
+/** Without `access`, the atom reads the frame's delta. */
 export function atomStage(
-  { negated, relation, at }: AtomLiteral,
-  args: readonly (Operand | undefined)[],
+  { args, negated, relation, at }: AtomLiteral,
   access: Access | undefined,
   bound: Set<number>,
 ): Stage {
   const known = args.map((arg) => (arg && isKnown(arg, bound) ? arg : undefined));
   const isTest = args.every((arg, column) => arg === known[column]);
-  const probeOf = known.some(Boolean) ? compileRow(known) : () => NO_VALUES;
+  const probeOf = known.some(Boolean) ? compileRow(known) : undefined;
   const matches = compileRowPattern(args, bound);
   const each: Stage = (next) => {
     if (access?.some) {
       const { some } = access;
       return (frame) =>
-        some(frame.run, probeOf(frame), (row) => {
+        some(frame.run, probeOf ? probeOf(frame) : NO_VALUES, (row) => {
           frame.run.spend(1);
           return matches(frame, row) && next(frame);
         });
     }
-    const read: Getter<readonly Tuple[]> = access
-      ? (frame) => access.rows(frame.run, probeOf(frame))
-      : (frame) => frame.delta!;
-    const rowsOf = relation.view && relation.inputs.size > 0 ? blaming(read, at, relation.name) : read;
+    const read =
+      access && relation.view && relation.inputs.size > 0
+        ? blaming(access.rows, at, relation.name)
+        : access?.rows;
     return (frame) => {
-      const rows = rowsOf(frame);
+      const { run } = frame;
+      const rows = read ? read(run, probeOf ? probeOf(frame) : NO_VALUES) : frame.delta!;
       for (let index = 0; index < rows.length; index++) {
-        frame.run.spend(1);
+        run.spend(1);
         if (matches(frame, rows[index]!) && next(frame)) return true;
       }
       return false;
     };
   };
   if (!isTest) return each;
-  const exists = each(STOP);
+  const exists = each(ALWAYS);
   return when(negated ? (frame) => !exists(frame) : exists);
 }
 
-function blaming<Result>(get: Getter<Result>, at: number, what: string): Getter<Result> {
-  return (frame) => {
+function blaming<Args extends unknown[], Result>(
+  call: (...args: Args) => Result,
+  at: number,
+  what: string,
+): typeof call {
+  return (...args) => {
     try {
-      return get(frame);
+      return call(...args);
     } catch (error) {
       throw located(error, at, what);
     }
@@ -118,7 +107,12 @@ export function testStage({ operator, negated, left, right, at }: Test, bound: S
   if (operator === "=") {
     const isLeftSource = isKnown(left, bound) && (left.kind !== "compound" || !isKnown(right, bound));
     const get = compileExpression(isLeftSource ? left : right);
-    const pattern = compilePattern(isLeftSource ? right : left, bound);
+    const target = isLeftSource ? right : left;
+    if (target.kind === "constant") {
+      const { value } = target;
+      return (next) => (frame) => get(frame) === value && next(frame);
+    }
+    const pattern = compilePattern(target, bound);
     return (next) => (frame) => pattern(frame, get(frame)) && next(frame);
   }
   if (operator === "match" || operator === "contains") {

@@ -1,4 +1,4 @@
-import { Depends, eachLiteral, hasExpression, type Relation } from "./ir.js";
+import { type AtomLiteral, Depends, eachLiteral, hasExpression, type Literal, type Relation } from "./ir.js";
 import type { Problems } from "./source.js";
 
 function dependenciesOf(relation: Relation): Relation[] {
@@ -39,47 +39,44 @@ export function stratify(relations: readonly Relation[], problems: Problems): Re
   const components = componentsOf(relations);
   for (const component of components) {
     const members = new Set(component);
-    let depends = 0;
-    let isRecursive = false;
-    for (const relation of component) {
-      depends |= relation.view?.depends ?? 0;
-      for (const { body } of relation.clauses) {
-        eachLiteral(body, (literal, isAggregated) => {
-          if (literal.kind !== "atom") {
-            if (hasExpression(literal, (each) => each.kind === "call" && each.isCustom))
-              depends |= Depends.query;
-            return;
-          }
-          depends |= literal.relation.depends;
-          if (!members.has(literal.relation)) return;
-          isRecursive = true;
-          if (!literal.negated && !isAggregated) return;
-          const how = literal.negated ? "negated" : "aggregated";
-          const cycle = component
-            .map(({ name }) => name)
-            .slice(0, 12)
-            .join(", ");
-          const message = `${literal.relation.name} cannot be ${how} in a rule that it depends on (the cycle runs through ${cycle}).`;
-          problems.report("unstratifiable", message, literal.at >= 0 ? literal.at : firstAuthored(component));
-        });
-      }
-    }
+    const recursive: AtomLiteral[] = [];
+    const forbidden: AtomLiteral[] = [];
+    let depends = component[0]!.view?.depends ?? 0;
+    const examine = (literal: Literal, isAggregated: boolean): void => {
+      if (literal.kind === "atom") {
+        depends |= literal.relation.depends;
+        if (!members.has(literal.relation)) return;
+        recursive.push(literal);
+        if (literal.negated || isAggregated) forbidden.push(literal);
+      } else if (hasExpression(literal, (each) => each.kind === "call" && each.isCustom))
+        depends |= Depends.query;
+    };
+    for (const { clauses } of component) for (const { body } of clauses) eachLiteral(body, examine);
     for (const relation of component) {
       relation.depends = depends;
-      relation.stratum = isRecursive ? component : undefined;
+      relation.stratum = recursive.length > 0 ? component : undefined;
     }
+    if (forbidden.length > 0) reportCycle(component, forbidden, recursive, problems);
   }
   return components;
 }
 
-/** Where the author's rules enter a cycle whose negation is in a built-in rule. */
-function firstAuthored(component: readonly Relation[]): number {
-  const places: number[] = [];
-  for (const { body } of component.flatMap(({ clauses }) => clauses)) {
-    eachLiteral(body, (literal) => {
-      if (literal.kind === "atom" && literal.at >= 0 && component.includes(literal.relation))
-        places.push(literal.at);
-    });
+function reportCycle(
+  component: readonly Relation[],
+  forbidden: readonly AtomLiteral[],
+  recursive: readonly AtomLiteral[],
+  problems: Problems,
+): void {
+  const names = component.slice(0, 12).map(({ name }) => name);
+  const authored = forbidden.filter(({ at }) => at >= 0);
+  // If only a built-in rule negates, the blame goes to where the author's rules enter the cycle.
+  const entry = recursive.find(({ at }) => at >= 0)?.at ?? 0;
+  for (const { relation, negated, at } of authored.length > 0 ? authored : forbidden) {
+    const problem = `${relation.name} cannot be ${negated ? "negated" : "aggregated"} in a rule that it depends on`;
+    problems.report(
+      "unstratifiable",
+      `${problem} (the cycle runs through ${names.join(", ")}).`,
+      at >= 0 ? at : entry,
+    );
   }
-  return places[0] ?? 0;
 }

@@ -123,6 +123,7 @@ export class Check extends Run {
   }
 
   override parse<Form>(parser: Parsed<Form>, text: string): Form {
+    this.spend(text.length >> 6);
     const action = this.query.actions[0];
     if (action?.kind === "http" && text === action.body) return super.parse(parser, text);
     if (action?.kind !== "tool" || text !== action.args) return this.#ofGraph.parse(parser, text);

@@ -45,7 +45,7 @@ export class CompiledPolicy implements Policy {
         problems.report("redefinition", `Names that start with ${RESERVED_PREFIX} are reserved.`, at);
     }
     this.#annotations = readAnnotations(syntax, text);
-    this.#authored = interpretRules(syntax.rules, this.#annotations);
+    this.#authored = interpretRules(syntax.rules, this.#annotations, text);
     const rules = [...this.#authored.map(({ compiled }) => compiled), ...gateRules(syntax.rules)];
     const functors = new FunctorTable(syntax.functors, suppliedFunctors, problems);
     const host = { ...prelude(), functor: functors.resolve, compileMs: limits.compileMs };
@@ -60,9 +60,9 @@ export class CompiledPolicy implements Policy {
     this.#decider = new Decider(this.#program, this.#dispatch, this.#authored);
     this.source = text.text;
     this.hash = createHash("sha256").update(text.text).digest("hex");
-    this.rules = this.#authored.flatMap(({ written, kind }) =>
-      kind ? [{ ...this.#decider.locate(written), kind }] : [],
-    );
+    this.rules = this.#authored
+      .filter(({ kind }) => kind)
+      .map(({ location, kind }) => ({ ...location, kind: kind! }));
     this.extensions = [...this.#program.extensions, ...functors.extensionsCalled].sort();
     this.customFunctors = [...functors.customCalled].sort();
   }

@@ -2,7 +2,7 @@
 
 import type { Rule } from "../datalog/ast.js";
 import { Evaluator, everyColumn, type Procedure } from "../datalog/evaluator.js";
-import { located } from "../datalog/expressions.js";
+import { ALWAYS, located } from "../datalog/expressions.js";
 import { type Clause, Depends, type Literal } from "../datalog/ir.js";
 import { planClause } from "../datalog/plan.js";
 import type { Program } from "../datalog/program.js";
@@ -22,20 +22,34 @@ export const DECISION_RELATIONS = [
   "ApplyTransform",
   "AllowPassthrough",
 ] as const;
-type DecisionRelation = (typeof DECISION_RELATIONS)[number];
 
 /** Reasons of one ruling that get their causes looked up. */
 const MAX_EXPLAINED = 20;
 const MAX_SUGGESTIONS = 100;
 const NO_VALUES: Tuple = [];
-const stop = (): boolean => true;
+
+const newRuling = (): Ruling => ({
+  verdict: "allow",
+  reasons: [],
+  suggestions: [],
+  transforms: [],
+  passthrough: false,
+});
+
+function addSuggestion({ suggestions }: Ruling, text: string): void {
+  if (text && suggestions.length < MAX_SUGGESTIONS && !suggestions.includes(text)) suggestions.push(text);
+}
 
 export class Decider {
   readonly #program: Program;
   readonly #dispatch: Dispatch;
   readonly #evaluator = new Evaluator();
   readonly #authored: ReadonlyMap<Rule | undefined, AuthoredRule>;
-  readonly #procedures: Record<DecisionRelation, Procedure>;
+  readonly #reasons: Procedure;
+  readonly #denials: Procedure;
+  readonly #allows: Procedure;
+  readonly #transforms: Procedure;
+  readonly #passthroughs: Procedure;
   readonly #fixedConditions: Store = new Map();
   #explainer: Explainer | undefined;
 
@@ -43,129 +57,133 @@ export class Decider {
     this.#program = program;
     this.#dispatch = dispatch;
     this.#authored = new Map(authored.map((rule) => [rule.compiled, rule]));
-    const procedures = DECISION_RELATIONS.map((name) => {
-      const relation = program.builtIn(name);
-      // Every reason is listed, whatever its index, so that one out of range is noticed.
-      return [
-        name,
-        this.#evaluator.procedure(relation, everyColumn(relation.columns, name === "DenialReason" ? -1 : 0)),
-      ];
-    });
-    this.#procedures = Object.fromEntries(procedures);
+    // Every reason is listed, whatever its index, so that one out of range is noticed.
+    this.#reasons = this.#procedure("DenialReason");
+    this.#denials = this.#procedure("Unauthorized", 0);
+    this.#allows = this.#procedure("IsAuthorized", 0);
+    this.#transforms = this.#procedure("ApplyTransform", 0);
+    this.#passthroughs = this.#procedure("AllowPassthrough", 0);
   }
 
   decide(check: Check): Ruling[] {
     const { actions, context } = check.query;
-    const rulings = actions.map(
-      (): Ruling => ({ verdict: "allow", reasons: [], suggestions: [], transforms: [], passthrough: false }),
-    );
+    const rulings = actions.map(newRuling);
     if (!context.principal) {
       for (const { reasons } of rulings)
         reasons.push({ code: "not_authenticated", message: "Not authenticated" });
     }
-    this.#addDenialReasons(check, rulings);
-    for (let index = 0; index < rulings.length; index++) this.#complete(rulings[index]!, [index], check);
+    this.#addDenialReasons(rulings, check);
+    for (let index = 0; index < rulings.length; index++) this.#complete(rulings[index]!, index, check);
     return rulings;
   }
 
   /** The decision rules that hold for the query, in source order. */
   firedRules(check: Check): RuleLocation[] {
-    const fired = new Set<Rule>();
-    for (const name of DECISION_RELATIONS) {
-      const relation = this.#program.builtIn(name);
-      for (const plan of this.#evaluator.procedure(relation, everyColumn(relation.columns)).plans(check)) {
-        const { rule } = plan.clause;
-        if (this.#authored.get(rule)?.kind && plan.run(check, NO_VALUES, stop)) fired.add(rule!);
-      }
+    const fired = new Set<AuthoredRule>();
+    for (const plan of DECISION_RELATIONS.flatMap((name) => this.#procedure(name).plans(check))) {
+      const rule = this.#authored.get(plan.clause.rule);
+      if (rule?.kind && plan.run(check, NO_VALUES, ALWAYS)) fired.add(rule);
     }
-    return [...fired].sort((a, b) => a.at - b.at).map((rule) => this.locate(rule));
+    return [...fired].sort((a, b) => a.written.at - b.written.at).map(({ location }) => location);
   }
 
-  locate({ at }: Rule): RuleLocation {
-    const { source } = this.#program.problems;
-    return source.locate(source.lineAt(at));
+  #procedure(name: (typeof DECISION_RELATIONS)[number], boundColumn?: number): Procedure {
+    const relation = this.#program.builtIn(name);
+    return this.#evaluator.procedure(relation, everyColumn(relation.columns, boundColumn));
   }
 
-  #addDenialReasons(check: Check, rulings: readonly Ruling[]): void {
-    let found: { clause: Clause; row: Tuple }[] | undefined;
+  #addDenialReasons(rulings: readonly Ruling[], check: Check): void {
+    let clause: Clause;
     let seen: Table | undefined;
-    for (const plan of this.#procedures.DenialReason.plans(check)) {
-      const { clause } = plan;
-      plan.run(check, NO_VALUES, (row) => {
-        if (!(seen ??= new Table()).add([...row, clause.rule!.at])) return false;
-        check.countRow();
-        (found ??= []).push({ clause, row });
-        return false;
-      });
-    }
-    for (const { clause, row } of found ?? []) {
+    const add = (row: Tuple): boolean => {
       const [index, kind, message, suggestion] = row as [number, string, string, string];
+      const { at } = clause.rule!;
+      if (!(seen ??= new Table()).add([index, kind, message, suggestion, at])) return false;
+      check.countRow(row);
       const ruling = rulings[index];
       if (!ruling || (kind !== "block" && kind !== "ask")) {
         const problem = ruling
           ? 'has a kind other than "block" and "ask"'
           : `is for action ${index}, and there is no such action`;
-        throw located(new Failure("evaluation", `A denial reason ${problem}.`), clause.rule!.at);
+        throw located(new Failure("evaluation", `A denial reason ${problem}.`), at);
       }
-      const reason = { code: kind === "ask" ? "ask" : "denylisted", message: message || DEFAULT_DENIAL };
-      ruling.reasons.push(this.#explained(reason, clause, row, check, ruling));
-      addSuggestions(ruling, [suggestion]);
+      this.#addReason(ruling, kind === "ask" ? "ask" : "denylisted", message, clause, row, check);
+      addSuggestion(ruling, suggestion);
+      return false;
+    };
+    for (const plan of this.#reasons.plans(check)) {
+      clause = plan.clause;
+      plan.run(check, NO_VALUES, add);
     }
   }
 
-  #complete(ruling: Ruling, probe: Tuple, check: Check): void {
-    const { IsAuthorized, Unauthorized, ApplyTransform, AllowPassthrough } = this.#procedures;
+  #complete(ruling: Ruling, index: number, check: Check): void {
     const { reasons, transforms } = ruling;
+    const probe = [index];
     // The rules left in `Unauthorized` are the built-in one, and those that mention `DenialReason`.
-    for (const plan of Unauthorized.plans(check)) {
-      const rule = plan.clause.rule!.at < 0 ? undefined : this.#authored.get(plan.clause.rule);
-      if (!rule || reasons.some(({ code }) => code === "denylisted") || !plan.run(check, probe, stop))
+    for (const plan of this.#denials.plans(check)) {
+      const { clause } = plan;
+      if (
+        clause.rule!.at < 0 ||
+        reasons.some(({ code }) => code === "denylisted") ||
+        !plan.run(check, probe, ALWAYS)
+      )
         continue;
-      const reason = { code: "denylisted", message: rule.message ?? DEFAULT_DENIAL };
-      reasons.push(this.#explained(reason, plan.clause, probe, check, ruling));
-      addSuggestions(ruling, rule.suggestions);
+      const { message, suggestions } = this.#authored.get(clause.rule)!;
+      this.#addReason(ruling, "denylisted", message, clause, probe, check);
+      for (const text of suggestions) addSuggestion(ruling, text);
     }
-    if (!IsAuthorized.some(check, probe, stop))
-      this.#addAllowHints(ruling, check.query.actions[probe[0] as number]!, check);
-    for (const plan of ApplyTransform.plans(check)) {
+    if (!this.#allows.some(check, probe, ALWAYS))
+      this.#addAllowHints(ruling, check.query.actions[index]!, check);
+    for (const plan of this.#transforms.plans(check)) {
       plan.run(check, probe, ([, id]) => {
         if (!transforms.includes(id as string)) check.spend(transforms.push(id as string));
         return false;
       });
     }
-    ruling.passthrough = AllowPassthrough.some(check, probe, stop);
+    ruling.passthrough = this.#passthroughs.some(check, probe, ALWAYS);
     if (reasons.length > 0) ruling.verdict = reasons.every(({ code }) => code === "ask") ? "ask" : "deny";
   }
 
-  #explained(reason: Reason, clause: Clause, row: Tuple, check: Check, { reasons }: Ruling): Reason {
+  #addReason(
+    { reasons }: Ruling,
+    code: string,
+    message: string | undefined,
+    clause: Clause,
+    row: Tuple,
+    check: Check,
+  ): void {
+    const reason: Reason = {
+      code,
+      message: message || DEFAULT_DENIAL,
+      rule: this.#authored.get(clause.rule)!.location,
+    };
+    if (reasons.push(reason) > MAX_EXPLAINED) return;
     this.#explainer ??= new Explainer(this.#evaluator, this.#program.components);
-    const causes = reasons.length < MAX_EXPLAINED ? this.#explainer.causes(clause, row, check) : [];
-    return { ...reason, rule: this.locate(clause.rule!), ...(causes.length > 0 && { causes }) };
+    const causes = this.#explainer.causes(clause, row, check);
+    if (causes) reason.causes = causes;
   }
 
   #addAllowHints(ruling: Ruling, action: Action, check: Check): void {
-    const concerned = new Set<AuthoredRule>();
-    const possible = new Set<AuthoredRule>();
-    for (const { clause } of this.#procedures.IsAuthorized.plans(check)) {
-      const rule = this.#authored.get(clause.rule)!;
-      if (!reaches(this.#dispatch.reachOf(clause), action)) continue;
-      concerned.add(rule);
-      if (rule.suggestions.length > 0 && this.#meetsFixedConditions(clause, check)) possible.add(rule);
-    }
-    const allowRules = [...concerned].map(({ written }) => this.locate(written));
-    const applicable = [...concerned].filter((rule) => rule.hintsApplyTo(action));
     const code = "not_allowlisted";
-    const hints = applicable.flatMap(({ message, written }) =>
-      message ? [{ code, message, rule: this.locate(written), allowRules }] : [],
-    );
-    ruling.reasons.push(
-      ...(hints.length > 0 ? hints : [{ code, message: "Action not on allowlist", allowRules }]),
-    );
-    addSuggestions(
-      ruling,
-      applicable.flatMap((rule) => (possible.has(rule) ? rule.suggestions : [])),
-    );
-    if (ruling.suggestions.length === 0 && concerned.size === 0 && action.kind === "tool") {
+    const { reasons } = ruling;
+    const reasonsBefore = reasons.length;
+    const allowRules: RuleLocation[] = [];
+    for (const { clause } of this.#allows.plans(check)) {
+      if (!check.selection && !reaches(this.#dispatch.reachOf(clause), action)) continue;
+      const rule = this.#authored.get(clause.rule)!;
+      const { location, message, suggestions } = rule;
+      // The clauses of one rule are next to each other.
+      const isNew = allowRules.at(-1) !== location;
+      if (isNew) allowRules.push(location);
+      if ((!message && suggestions.length === 0) || !rule.hintsApplyTo(action)) continue;
+      if (isNew && message) reasons.push({ code, message, rule: location, allowRules });
+      if (this.#meetsFixedConditions(clause, check))
+        for (const text of suggestions) addSuggestion(ruling, text);
+    }
+    if (reasons.length === reasonsBefore)
+      reasons.push({ code, message: "Action not on allowlist", allowRules });
+    if (ruling.suggestions.length === 0 && allowRules.length === 0 && action.kind === "tool") {
       ruling.suggestions.push(`Add ${action.name} to the policy's allowlist`);
     }
   }
@@ -183,11 +201,6 @@ export class Decider {
         this.#evaluator.access,
       ),
     );
-    return plan.run(check, NO_VALUES, stop);
+    return plan.run(check, NO_VALUES, ALWAYS);
   }
-}
-
-function addSuggestions({ suggestions }: Ruling, texts: readonly string[]): void {
-  for (const text of texts)
-    if (text && suggestions.length < MAX_SUGGESTIONS && !suggestions.includes(text)) suggestions.push(text);
 }

@@ -20,7 +20,9 @@ const EVERYTHING: Reach = { tools: "any", http: true, message: true };
 const onlyTools = (tools: ToolSet): Reach => ({ tools, http: false, message: false });
 
 function both(a: Reach, b: Reach): Reach {
-  const [left, right] = [a.tools, b.tools];
+  if (a === EVERYTHING) return b;
+  const { tools: left } = a;
+  const { tools: right } = b;
   const tools =
     left === "any" ? right : right === "any" ? left : new Set([...left].filter((tool) => right.has(tool)));
   return { tools, http: a.http && b.http, message: a.message && b.message };
@@ -128,11 +130,13 @@ export class Dispatch {
       if (summary.reach !== EVERYTHING) reach = both(reach, summary.reach);
       summary.roles.forEach((role, column) => assign(args[column], role));
     }
-    // The second pass finds `name = "x"` written before the pattern that binds the name.
-    for (const literal of [...body, ...body]) {
-      if (literal.kind !== "test" || literal.operator !== "=") continue;
-      assign(literal.right, roleOf(literal.left));
-      assign(literal.left, roleOf(literal.right));
+    // Names are bound by patterns on the action, so patterns go first.
+    for (const role of ["action", "tool"] as const) {
+      for (const literal of body) {
+        if (literal.kind !== "test" || literal.operator !== "=") continue;
+        if (roleOf(literal.left) === role) assign(literal.right, role);
+        else if (roleOf(literal.right) === role) assign(literal.left, role);
+      }
     }
     for (const { relation, args } of atoms) {
       const column = args.findIndex((arg) => roleOf(arg) === "tool");

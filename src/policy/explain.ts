@@ -8,7 +8,7 @@ import { Table } from "../datalog/table.js";
 import { type Datum, Failure, type Tuple } from "../datalog/values.js";
 import type { Check } from "./check.js";
 import { ANCESTRY_VIEWS } from "./graph-relations.js";
-import type { GraphNode, GraphView } from "./graph-view.js";
+import type { GraphNode, GraphView, InputList } from "./graph-view.js";
 import { readNotes } from "./node-notes.js";
 import type { Cause } from "./types.js";
 
@@ -46,8 +46,9 @@ export class Explainer {
     }
   }
 
-  /** The causes, oldest first, of `clause` deriving `row`. */
-  causes(clause: Clause, row: Tuple, check: Check): Cause[] {
+  /** The causes, oldest first, of `clause` deriving `row`. Undefined if it has none. */
+  causes(clause: Clause, row: Tuple, check: Check): Cause[] | undefined {
+    if (this.#leadsOf(clause).length === 0) return undefined;
     const { graph, current } = check.query;
     const nodes = new Set<GraphNode>();
     const followed = new Map<Lead, Table>();
@@ -79,11 +80,13 @@ export class Explainer {
       // The verdict stands. Running out of time while explaining it only shortens the explanation.
       if (!(error instanceof Failure)) throw error;
     }
+    if (nodes.size === 0) return undefined;
     const ordered = [...nodes].slice(0, MAX_CAUSES).sort((a, b) => a.index - b.index);
     const paths = pathsTo(current, ordered, graph);
     return ordered.map((node) => {
       const tool = node.content.derivedFrom?.name ?? readNotes(node.content).output;
-      return { node: node.id, ...(tool !== undefined && { tool }), path: paths.get(node)! };
+      const path = paths.get(node)!;
+      return tool === undefined ? { node: node.id, path } : { node: node.id, tool, path };
     });
   }
 
@@ -135,25 +138,54 @@ function pathsTo(
   graph: GraphView,
 ): Map<GraphNode, string[]> {
   const paths = new Map<GraphNode, string[]>();
-  const pending = [{ candidates: targets, sources, tail: [] as string[] }];
-  for (const { candidates, sources: sought, tail } of pending) {
-    let remaining = sought.filter((source) => !candidates.includes(source));
-    for (const source of sought) if (!remaining.includes(source)) paths.set(source, [source.id, ...tail]);
-    // Going through the oldest input that descends from a source keeps the path short.
-    for (const candidate of remaining.length > 0 ? candidates.toSorted((a, b) => a.index - b.index) : []) {
-      if (!remaining.some(({ index }) => index < candidate.index)) continue;
-      const ancestors = graph.ancestors([candidate]);
+  const pending: { node: GraphNode; sought: GraphNode[]; tail: string[] }[] = [];
+
+  /** Hands each source on to the first of `candidates` that it is an ancestor of. */
+  function distribute(
+    candidates: readonly GraphNode[],
+    sought: readonly GraphNode[],
+    tail: readonly string[],
+  ): void {
+    let remaining = sought;
+    for (const node of candidates) {
+      if (!remaining.some(({ index }) => index < node.index)) continue;
+      const ancestors = graph.ancestors([node]);
       const behind = remaining.filter((source) => ancestors.has(source));
-      if (behind.length === 0) continue;
-      pending.push({ candidates: inputsOf(candidate), sources: behind, tail: [candidate.id, ...tail] });
+      if (behind.length > 0) pending.push({ node, sought: behind, tail: [node.id, ...tail] });
       remaining = remaining.filter((source) => !behind.includes(source));
     }
   }
+
+  const isIndirect = (source: GraphNode): boolean => !paths.has(source);
+  for (const source of sources) if (targets.includes(source)) paths.set(source, [source.id]);
+  distribute(targets, sources.filter(isIndirect), []);
+  for (const { node, sought, tail } of pending) {
+    for (const source of sought) if (hasInput(node.inputs, source)) paths.set(source, [source.id, ...tail]);
+    const indirect = sought.filter(isIndirect);
+    // Going through the oldest input that descends from a source keeps the path short.
+    if (indirect.length > 0)
+      distribute(
+        inputsOf(node).sort((a, b) => a.index - b.index),
+        indirect,
+        tail,
+      );
+  }
   return paths;
+}
+
+/** For each node, a list known to hold it. A later list usually extends that one, and is searched only up to it. */
+const knownHolders = new WeakMap<GraphNode, InputList>();
+
+function hasInput(inputs: InputList | undefined, source: GraphNode): boolean {
+  const holder = knownHolders.get(source);
+  let cell = inputs;
+  while (cell && cell !== holder && cell.source !== source) cell = cell.previous;
+  if (cell) knownHolders.set(source, inputs!);
+  return cell !== undefined;
 }
 
 function inputsOf(node: GraphNode): GraphNode[] {
   const inputs: GraphNode[] = [];
   for (let cell = node.inputs; cell; cell = cell.previous) inputs.push(cell.source);
-  return inputs.reverse();
+  return inputs;
 }

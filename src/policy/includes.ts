@@ -44,10 +44,19 @@ let shippedFolder: string | undefined;
 
 /** Found through the package's name, which also works from a bundle that has the package installed beside it. */
 function shippedPolicies(): string {
-  const from = import.meta.url ?? join(process.cwd(), "index.js");
-  return (shippedFolder ??= realpathSync(
-    join(dirname(createRequire(from).resolve("forebear/package.json")), "policies"),
-  ));
+  // A CommonJS bundle has no `import.meta.url`.
+  const from = import.meta.url ?? resolve(process.argv[1] ?? "index.js");
+  try {
+    shippedFolder ??= realpathSync(
+      join(dirname(createRequire(from).resolve("forebear/package.json")), "policies"),
+    );
+  } catch (cause) {
+    throw new Error(
+      "the shipped policies are files of the forebear package, which is not installed beside this bundle",
+      { cause },
+    );
+  }
+  return shippedFolder;
 }
 
 function isInside(folder: string, path: string): boolean {

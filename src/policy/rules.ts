@@ -3,9 +3,10 @@
 import { type Rule, type Term, walk } from "../datalog/ast.js";
 import { compileRegex, type Matcher } from "../datalog/regex.js";
 import { remember } from "../datalog/run.js";
+import type { Source } from "../datalog/source.js";
 import type { RuleKind } from "./analysis.js";
 import type { Annotation, AnnotationKey } from "./annotations.js";
-import type { Action } from "./types.js";
+import type { Action, RuleLocation } from "./types.js";
 
 export const DEFAULT_DENIAL = "Action is denylisted";
 
@@ -13,6 +14,7 @@ export interface AuthoredRule {
   written: Rule;
   /** The same, or for an `Unauthorized` rule the `DenialReason` rule that stands for it. */
   compiled: Rule;
+  location: RuleLocation;
   kind: RuleKind | undefined;
   message: string | undefined;
   suggestions: string[];
@@ -20,12 +22,12 @@ export interface AuthoredRule {
   hintsApplyTo(action: Action): boolean;
 }
 
-function mentionsDenialReason(rule: Rule, siblings: readonly Rule[]): boolean {
-  let mentions = siblings.some(({ head, at }) => at === rule.at && head.name === "DenialReason");
-  walk(rule.body, (node) => {
-    mentions ||= node.kind === "atom" && node.name === "DenialReason";
+function readsDenialReason({ body }: Rule): boolean {
+  let reads = false;
+  walk(body, (node) => {
+    reads ||= node.kind === "atom" && node.name === "DenialReason";
   });
-  return mentions;
+  return reads;
 }
 
 function kindOf({ head: { name, args } }: Rule): RuleKind | undefined {
@@ -59,12 +61,18 @@ function hintFilter(
       : action.kind === "http" && urls.some((matches) => matches(action.url));
 }
 
-export function interpretRules(rules: readonly Rule[], annotations: readonly Annotation[]): AuthoredRule[] {
+export function interpretRules(
+  rules: readonly Rule[],
+  annotations: readonly Annotation[],
+  source: Source,
+): AuthoredRule[] {
   const attached = new Map<Rule, Annotation[]>();
   for (const annotation of annotations) {
     for (const rule of annotation.rules) remember(attached, rule, (): Annotation[] => []).push(annotation);
   }
-  const reasonRules = rules.filter(({ head }) => head.name === "DenialReason");
+  const withReasonHead = new Set(
+    rules.filter(({ head }) => head.name === "DenialReason").map(({ at }) => at),
+  );
   return rules.map((written) => {
     const texts = (key: AnnotationKey): string[] =>
       (attached.get(written) ?? []).filter((each) => each.key === key).map(({ text }) => text);
@@ -75,7 +83,8 @@ export function interpretRules(rules: readonly Rule[], annotations: readonly Ann
     if (
       head.name === "Unauthorized" &&
       head.args.length === 1 &&
-      !mentionsDenialReason(written, reasonRules)
+      !withReasonHead.has(written.at) &&
+      !readsDenialReason(written)
     ) {
       const extra = [
         texts("ask").length > 0 ? "ask" : "block",
@@ -86,6 +95,7 @@ export function interpretRules(rules: readonly Rule[], annotations: readonly Ann
       compiled = { ...written, head: { ...head, name: "DenialReason", args } };
     }
     const hintsApplyTo = hintFilter(texts("tool_pattern"), texts("url_pattern"));
-    return { written, compiled, kind: kindOf(compiled), message, suggestions, hintsApplyTo };
+    const location = Object.freeze(source.locate(source.lineAt(written.at)));
+    return { written, compiled, location, kind: kindOf(compiled), message, suggestions, hintsApplyTo };
   });
 }

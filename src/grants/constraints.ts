@@ -111,18 +111,19 @@ export function readConstraint(
 }
 
 /** Every value at `path`, with `undefined` for each place that has none. An empty array has none. */
-function valuesAt(args: unknown, path: string): unknown[] {
-  const enter = (value: unknown): unknown[] => {
-    if (!Array.isArray(value)) return [value];
-    return value.length === 0 ? [undefined] : [...value].flatMap(enter);
-  };
-  let values = enter(args);
-  for (const key of path.split(".")) {
-    values = values.flatMap((value) =>
-      enter(isRecord(value) && Object.hasOwn(value, key) ? value[key] : undefined),
-    );
+function valuesAt(value: unknown, path: string | undefined, found: unknown[] = []): unknown[] {
+  if (Array.isArray(value)) {
+    if (value.length === 0) found.push(undefined);
+    for (const element of value) valuesAt(element, path, found);
+  } else if (path === undefined) {
+    found.push(value);
+  } else {
+    const dot = path.indexOf(".");
+    const key = dot < 0 ? path : path.slice(0, dot);
+    const member = isRecord(value) && Object.hasOwn(value, key) ? value[key] : undefined;
+    valuesAt(member, dot < 0 ? undefined : path.slice(dot + 1), found);
   }
-  return values;
+  return found;
 }
 
 /** Whether `value` meets every limit but `check`. */

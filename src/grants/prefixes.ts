@@ -3,6 +3,7 @@ import { sep } from "node:path";
 const SEPARATOR = sep === "/" ? "/" : /[\\/]/;
 const ESCAPED_SYNTAX = /%(?:25)*(2e|2f|5c)/gi;
 const PARENT_SEGMENT = /(?:^|[\\/])\.\.\s*(?:$|[\\/;?#])/;
+const PLAIN = /^[\w./:-]*$/;
 const CONTROL = /\p{Cc}/u;
 
 /**
@@ -10,6 +11,7 @@ const CONTROL = /\p{Cc}/u;
  * symbolic link changes where it leads, and so are the spellings that a server decodes or folds into it.
  */
 function mayClimb(text: string): boolean {
+  if (PLAIN.test(text)) return text.includes("..") && PARENT_SEGMENT.test(text);
   const decoded = text
     .normalize("NFKC")
     .replace(ESCAPED_SYNTAX, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));

@@ -36,7 +36,9 @@ export const keys = {
 
 /** Costs round up and budgets down, after dropping the error of binary fractions (0.07 is 700 units). */
 export function toUnits(cents: number, round: (units: number) => number): number {
-  return round(Number((cents * UNITS_PER_CENT).toPrecision(15)));
+  const units = cents * UNITS_PER_CENT;
+  const nearest = Math.round(units);
+  return Math.abs(units - nearest) <= nearest * Number.EPSILON * 4 ? nearest : round(units);
 }
 
 export const toCents = (units: number): number => units / UNITS_PER_CENT;

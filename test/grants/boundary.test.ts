@@ -1,11 +1,14 @@
+import { json } from "node:stream/consumers";
 import { inspect } from "node:util";
 import { getContextVariable, setContextVariable } from "@langchain/core/context";
-import { Command, getConfig, InMemoryStore, MemorySaver } from "@langchain/langgraph";
+import { Command, getConfig, InMemoryStore, interrupt, MemorySaver } from "@langchain/langgraph";
+import { ChatOpenAI } from "@langchain/openai";
 import { localEngine } from "forebear";
 import { createMiddleware, toolStrategy } from "langchain";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { ALLOW_ALL, agent, call, desk, NOTE, search, task } from "./desk.js";
+import { listen } from "./servers.js";
 
 const grant = { tools: ["case_search"] };
 const output = z.object({ issue: z.enum(["double_charge", "other"]), cents: z.int().min(0).max(5000) });
@@ -28,6 +31,35 @@ describe("the child gets", () => {
     };
     expect(await shownWith({})).toEqual(['Go\n\n{"customerId":"c1"}']);
     expect(await shownWith({ project: async () => ({ plan: "gold" }) })).toEqual(['Go\n\n{"plan":"gold"}']);
+  });
+
+  test("a model request with the narrowed schema only, through the real ChatOpenAI", async () => {
+    const d = desk();
+    const { server, url, close } = await listen();
+    onTestFinished(close);
+    const sent: any[] = [];
+    server.on("request", (request, response) => {
+      void json(request).then((body) => {
+        sent.push(body);
+        const choices = [
+          { index: 0, finish_reason: "stop", message: { role: "assistant", content: "none" } },
+        ];
+        response.setHeader("content-type", "application/json").end(JSON.stringify({ id: "1", choices }));
+      });
+    });
+    const model = new ChatOpenAI({ model: "gpt-4.1-mini", apiKey: "test", configuration: { baseURL: url } });
+    const result = await d.run(
+      d.child([], { ...grant, resources: { customerId: ["c1"] } }, { agent: { model } }),
+    );
+    expect(result.text).toBe("none");
+    expect(sent).toMatchObject([
+      {
+        messages: [{ role: "user", content: "Summarize the cases" }],
+        tools: [
+          { function: { name: "case_search", parameters: { properties: { customerId: { enum: ["c1"] } } } } },
+        ],
+      },
+    ]);
   });
 
   test("none of the parent's messages, state, context, store or config", async () => {
@@ -197,6 +229,38 @@ describe("typed release", () => {
       expect(chunks).not.toEqual([]);
     }
     expect(d.effects).toEqual(["case_search c1", "refund c1 1200"]);
+  });
+
+  test.each([
+    ["UnreleasedDepends", true],
+    ["CurrentDepends", false],
+  ])("%s is the same after a pause inside the child", async (relation, refunded) => {
+    const d = desk();
+    const confirm = d.define("confirm", {}, () => interrupt("Go on?"));
+    const options = { output, release: true, tools: [d.search, confirm] };
+    const research = d.child(
+      [search(), call("confirm"), good[1]],
+      { tools: ["case_search", "confirm"] },
+      options,
+    );
+    const supervisor = agent([task(), refund, ""], [research, d.refund], { checkpointer: new MemorySaver() });
+    const where = { id: "pause", engine: localEngine(), policy: taint(relation) };
+    for (const input of [{ messages: "Help" }, new Command({ resume: "yes" })]) {
+      await d.inSession(() => supervisor.invoke(input, { configurable: { thread_id: "t" } }), where);
+    }
+    expect(d.decisions.at(-1)).toMatchObject({ tool: "refund", proceed: refunded });
+  });
+
+  test("one child's findings do not release its sibling's text", async () => {
+    const d = desk();
+    const tools = [
+      d.child(good, grant, { output, release: true }),
+      d.child([search(), NOTE], grant, { name: "chatty" }),
+      d.refund,
+    ];
+    const supervisor = agent([[task(), task("chatty")], refund, ""], tools, { version: "v1" });
+    await d.inSession(() => supervisor.invoke({ messages: "Help" }), { policy: taint("UnreleasedDepends") });
+    expect(d.denials()).toEqual(["refund: denylisted"]);
   });
 
   test("is refused for findings with free text", () => {

@@ -2,9 +2,12 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Command, interrupt, MemorySaver } from "@langchain/langgraph";
-import { configure, currentGrant, listGrants, localEngine, revokeGrant } from "forebear";
+import { checkToolCall, configure, currentGrant, listGrants, localEngine, revokeGrant } from "forebear";
+import { postgresStore } from "forebear/postgres";
 import { sqliteStore } from "forebear/sqlite";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { hasPostgres, usePostgres } from "../engine/postgres.js";
+import { connect, startServer } from "../remote/servers.js";
 import { ALLOW_ALL, agent, call, deferred, desk, search, task } from "./desk.js";
 
 const refund = (cents: number) => call("refund", { customerId: "c1", cents });
@@ -19,12 +22,21 @@ function sqliteEngines() {
   };
 }
 
+async function postgres() {
+  const server = await usePostgres();
+  const engine = localEngine({ store: postgresStore(await server.newDatabase()) });
+  onTestFinished(() => engine.close().then(() => server.remove()));
+  return engine;
+}
+
 afterEach(() => vi.useRealTimers());
 
 describe("budgets", () => {
   describe.each([
     ["memory", () => localEngine()],
     ["SQLite", () => sqliteEngines()()],
+    ["a server", async () => connect(await startServer())],
+    ...(hasPostgres ? [["PostgreSQL", postgres] as const] : []),
   ])("in %s", (_, open) => {
     test.each([
       [{ maxToolCalls: 7 }, 7],
@@ -41,7 +53,7 @@ describe("budgets", () => {
         return true;
       };
       const grant = { tools: ["case_search"], resources: { customerId }, ...budget };
-      await d.run(d.child([Array(100).fill(search()), ""], grant), { engine: open(), id: "parallel" });
+      await d.run(d.child([Array(100).fill(search()), ""], grant), { engine: await open(), id: "parallel" });
       expect(d.effects).toHaveLength(expected);
       expect(d.denials()).toEqual(Array(100 - expected).fill("case_search: budget_exceeded"));
       expect(d.eventsOf("delegation.closed")).toMatchObject([
@@ -235,9 +247,11 @@ describe("closing", () => {
   test("the child cannot act after cancellation", async () => {
     const d = desk();
     const controller = new AbortController();
+    let atOnce;
     const late = deferred<unknown>();
     const stubborn = d.define("stubborn", {}, async () => {
       controller.abort();
+      atOnce = await checkToolCall("case_search", { customerId: "c1" });
       await new Promise((resolve) => setTimeout(resolve, 20));
       const unabortable = { signal: new AbortController().signal };
       late.resolve(await d.search.invoke({ customerId: "c1" }, unabortable).catch((error) => error));
@@ -249,6 +263,7 @@ describe("closing", () => {
     );
     await expect(d.run(research, { config: { signal: controller.signal } })).rejects.toThrow(/abort/i);
     expect(await late.promise).toBeInstanceOf(Error);
+    expect(atOnce).toMatchObject({ proceed: false, reasons: [{ code: "grant_revoked" }] });
     expect(d.effects).toEqual(["stubborn"]);
     expect(d.eventsOf("delegation.closed")).toMatchObject([{ reason: "cancelled" }]);
   });

@@ -173,3 +173,14 @@ describe("a call that the token limit cut off", () => {
     expect(messages.at(-1).invalid_tool_calls).toMatchObject([{ id: "b", name: "refund" }]);
   });
 });
+
+it("a denial is streamed as the call's answer, not as a failure", async () => {
+  const w = world();
+  const forbidden = w.define("forbidden", () => ["done", 1], {}, { responseFormat: "content_and_artifact" });
+  const agent = w.agent([{ name: "forbidden" }, "ok"], { tools: [forbidden] });
+  const events = await drain(w.run(() => agent.streamEvents(ask(), { version: "v2" })));
+  expect(events.filter(({ event }) => event.startsWith("on_tool")).at(-1)).toMatchObject({
+    event: "on_tool_end",
+    data: { output: { status: "error", content: "Forebear denied forbidden: forbidden" } },
+  });
+});

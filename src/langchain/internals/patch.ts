@@ -1,12 +1,10 @@
 import { InstrumentationError } from "../../errors.js";
 
-export const SUPPORTED_RANGE =
-  "langchain 1.5 to 1.6, with the @langchain/core and @langchain/langgraph that it needs";
-
 export function unsupportedVersion(missing: string): InstrumentationError {
   return new InstrumentationError(
     "unsupported_version",
-    `This version of LangChain has no ${missing}, so its tool calls cannot be guarded. Forebear supports ${SUPPORTED_RANGE}.`,
+    `This version of LangChain has no ${missing}, so its tool calls cannot be guarded. ` +
+      "Install versions within the peerDependencies of forebear.",
   );
 }
 

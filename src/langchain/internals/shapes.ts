@@ -66,7 +66,7 @@ export interface Graph {
 export interface Tool {
   name: string;
   description?: string;
-  extras?: Record<string, unknown>;
+  responseFormat?: string;
   call(this: Tool, input: unknown, config?: Config, tags?: string[]): Promise<unknown>;
   _call(input: unknown, ...rest: unknown[]): unknown;
 }

@@ -1,7 +1,7 @@
-import { createPrivateKey, KeyObject, randomUUID } from "node:crypto";
+import { type KeyObject, randomUUID } from "node:crypto";
 import { SignJWT } from "jose";
 import type { Credentials } from "../credentials.js";
-import { invalidOption, requireSeconds, requireText } from "./options.js";
+import { invalidOption, requireKey, requireSeconds, requireText } from "./options.js";
 
 export interface TokenMinterOptions {
   /** Names this app to the tool servers, as `iss`. */
@@ -22,23 +22,10 @@ const ALGORITHMS: Record<string, string> = {
 };
 
 function readKey(given: TokenMinterOptions["privateKey"]): { key: KeyObject; alg: string } {
-  const refusal = invalidOption(
-    "tokenMinter: privateKey",
-    "must be a private Ed25519, P-256, P-384 or RSA key",
-  );
-  let key: KeyObject;
-  try {
-    key =
-      typeof given === "string"
-        ? createPrivateKey(given)
-        : given instanceof KeyObject
-          ? given
-          : KeyObject.from(given);
-  } catch (cause) {
-    throw Object.assign(refusal, { cause });
-  }
+  const [field, expected] = ["tokenMinter: privateKey", "a private Ed25519, P-256, P-384 or RSA key"];
+  const key = requireKey(field, given, "private", expected);
   const alg = ALGORITHMS[key.asymmetricKeyDetails?.namedCurve ?? key.asymmetricKeyType ?? ""];
-  if (key.type !== "private" || !alg) throw refusal;
+  if (!alg) throw invalidOption(field, `must be ${expected}`);
   return { key, alg };
 }
 

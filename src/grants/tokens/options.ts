@@ -1,3 +1,4 @@
+import { createPrivateKey, createPublicKey, KeyObject } from "node:crypto";
 import { InstrumentationError } from "../../errors.js";
 
 export function invalidOption(field: string, problem: string): InstrumentationError {
@@ -27,4 +28,24 @@ export function scopesOf(scope: unknown): string[] {
   return [scope]
     .flat()
     .flatMap((names) => (typeof names === "string" ? names.split(" ").filter(Boolean) : []));
+}
+
+/** A string is PEM. `expected` says in words what `field` takes. */
+export function requireKey(
+  field: string,
+  given: KeyObject | CryptoKey | string,
+  type: "private" | "public",
+  expected: string,
+): KeyObject {
+  const refusal = invalidOption(field, `must be ${expected}`);
+  const fromPem = type === "private" ? createPrivateKey : createPublicKey;
+  let key: KeyObject;
+  try {
+    key =
+      typeof given === "string" ? fromPem(given) : given instanceof KeyObject ? given : KeyObject.from(given);
+  } catch (cause) {
+    throw Object.assign(refusal, { cause });
+  }
+  if (key.type !== type) throw refusal;
+  return key;
 }

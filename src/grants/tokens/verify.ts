@@ -1,4 +1,4 @@
-import { createPublicKey, KeyObject } from "node:crypto";
+import type { KeyObject } from "node:crypto";
 import {
   createLocalJWKSet,
   createRemoteJWKSet,
@@ -12,7 +12,7 @@ import {
 import { unguardedFetch } from "../../engine/http.js";
 import { GrantError } from "../../errors.js";
 import { admittedValues, type Constraint } from "../constraints.js";
-import { invalidOption, requireSecureUrl, requireText, scopesOf } from "./options.js";
+import { invalidOption, requireKey, requireSecureUrl, requireText, scopesOf } from "./options.js";
 
 export interface TokenVerifierOptions {
   issuer: string;
@@ -62,20 +62,8 @@ function keySource(keys: TokenVerifierOptions["keys"]): JWTVerifyGetKey {
   if (keys instanceof URL || (typeof keys === "string" && URL.canParse(keys))) {
     return createRemoteJWKSet(requireSecureUrl(field, keys), { [customFetch]: unguardedFetch });
   }
-  const refusal = invalidOption(field, "must be a public key, a JSON Web Key Set or the URL of one");
-  let key: KeyObject;
-  try {
-    if (typeof keys === "object" && "keys" in keys) return createLocalJWKSet(keys);
-    key =
-      typeof keys === "string"
-        ? createPublicKey(keys)
-        : keys instanceof KeyObject
-          ? keys
-          : KeyObject.from(keys);
-  } catch (cause) {
-    throw Object.assign(refusal, { cause });
-  }
-  if (key.type !== "public") throw refusal;
+  if (typeof keys === "object" && keys !== null && "keys" in keys) return createLocalJWKSet(keys);
+  const key = requireKey(field, keys, "public", "a public key, a JSON Web Key Set or the URL of one");
   return () => key;
 }
 

@@ -70,6 +70,7 @@ class Possible {
   toString(): string {
     const { bits, compound } = this.root;
     if (compound || bits === BITS.record) return compound?.name ?? "a record";
+    if (bits === NUMERIC) return "a number";
     return PRIMITIVE_NAMES.filter((name) => bits & BITS[name]).join(" or ");
   }
 }

@@ -15,6 +15,8 @@ export const MAX_SOURCE_LENGTH = 4 * 1024 * 1024;
 export const MAX_NESTING = 200;
 /** Conjunctions that the `;` of one rule may multiply out to. */
 export const MAX_ALTERNATIVES = 4096;
+/** Arguments, heads, columns or alternatives written side by side. */
+export const MAX_LIST_LENGTH = 1000;
 /** Literals in one conjunction. */
 export const MAX_BODY_LENGTH = 500;
 /** Terms and literals in the whole program, once `;` is multiplied out. */

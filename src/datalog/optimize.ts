@@ -8,7 +8,7 @@ export function optimize(program: Program): void {
   for (const component of program.components) {
     const clauses = component.flatMap((relation) => relation.clauses);
     for (const clause of clauses) {
-      program.checkClock(clause);
+      program.checkClock(clause.rule?.at);
       clause.body = inlineAtoms(clause.body, clause);
     }
     findKeyColumn(component);
@@ -16,7 +16,7 @@ export function optimize(program: Program): void {
     // An inline body is examined where it lands, together with the conditions there.
     if (!(depends & Depends.query) || !(depends & Depends.log) || definitionOf(component[0]!)) continue;
     for (const clause of clauses) {
-      program.checkClock(clause);
+      program.checkClock(clause.rule?.at);
       extractKeyedParts(clause, program);
     }
   }

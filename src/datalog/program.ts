@@ -2,7 +2,7 @@ import type { Name, RelationDeclaration, Rule, Syntax } from "./ast.js";
 import { checkGrounded } from "./ground.js";
 import type { Functor, Parameter } from "./host.js";
 import { inferTypes } from "./infer.js";
-import { type Clause, createRelation, type Relation, type Variable, type View } from "./ir.js";
+import { createRelation, type Relation, type Variable, type View } from "./ir.js";
 import { MAX_PROGRAM_SIZE } from "./limits.js";
 import { hasArity, lowerRule, type Names } from "./lower.js";
 import { type Problems, suggestName } from "./source.js";
@@ -43,6 +43,7 @@ export class Program implements Names {
   readonly #broken: ReadonlySet<string>;
   readonly #own = new Map<string, Relation>();
   readonly #builtIn = new Map<string, Relation>();
+  readonly #hints = new Map<string, string>();
   readonly #pending: Rule[];
   readonly #started = performance.now();
   #size = 0;
@@ -104,9 +105,11 @@ export class Program implements Names {
     const visibility = this.#host.relations.get(name)?.visibility ?? "hidden";
     if (visibility === "yielding") this.extensions.add(name);
     if (visibility !== "hidden") return this.builtIn(name);
-    const visible = [...this.#host.relations].filter(([, each]) => each.visibility !== "hidden");
-    const hint = suggestName(name, [...this.#own.keys(), ...visible.map(([each]) => each)]);
-    this.problems.report("undeclared", `Unknown relation ${name}.${hint || " Declare it with .decl."}`, at);
+    // A rule with alternatives meets the same atom once for each.
+    const hint =
+      this.#hints.get(name) ?? (suggestName(name, this.#visibleNames()) || " Declare it with .decl.");
+    this.#hints.set(name, hint);
+    this.problems.report("undeclared", `Unknown relation ${name}.${hint}`, at);
     return undefined;
   }
 
@@ -128,20 +131,22 @@ export class Program implements Names {
   }
 
   grow(at: number): void {
-    if (++this.#size <= MAX_PROGRAM_SIZE) return;
+    if (++this.#size % 1024 === 0) this.checkClock(at);
+    if (this.#size <= MAX_PROGRAM_SIZE) return;
     const message = `With its alternatives multiplied out, the program has more than ${MAX_PROGRAM_SIZE} terms.`;
     this.problems.report("limit", message, Math.max(0, at));
     this.problems.throwIfAny();
   }
 
-  checkClock({ rule }: Clause): void {
+  checkClock(at = 0): void {
     if (performance.now() - this.#started <= this.#host.compileMs) return;
-    this.problems.report(
-      "limit",
-      `Compiling took more than ${this.#host.compileMs} ms.`,
-      Math.max(0, rule?.at ?? 0),
-    );
+    this.problems.report("limit", `Compiling took more than ${this.#host.compileMs} ms.`, Math.max(0, at));
     this.problems.throwIfAny();
+  }
+
+  #visibleNames(): string[] {
+    const builtIn = [...this.#host.relations].filter(([, { visibility }]) => visibility !== "hidden");
+    return [...this.#own.keys(), ...builtIn.map(([name]) => name)];
   }
 
   #declare({ name, columns, at }: RelationDeclaration): void {
@@ -163,7 +168,7 @@ export class Program implements Names {
       return this.problems.report("redefinition", message, head.at);
     }
     for (const clause of clauses) {
-      this.checkClock(clause);
+      this.checkClock(rule.at);
       inferTypes(clause, relation, this.problems);
       checkGrounded(clause, relation, this.problems);
       relation.clauses.push(clause);

@@ -28,7 +28,7 @@ export class Run {
   readonly log: readonly { readonly id: string }[];
   readonly selection: Selection | undefined;
   readonly #maxRows: number;
-  readonly #timeoutMs: number;
+  #timeoutMs: number;
   readonly #started = performance.now();
   #fuel = FUEL;
   #rows = 0;
@@ -63,6 +63,11 @@ export class Run {
   spend(steps: number): void {
     this.#fuel -= steps;
     if (this.#fuel < 0) this.checkClock();
+  }
+
+  /** Gives the rest of the evaluation at most `ms`. */
+  shorten(ms: number): void {
+    this.#timeoutMs = Math.min(this.#timeoutMs, performance.now() - this.#started + ms);
   }
 
   checkClock(): void {

@@ -1,6 +1,7 @@
 import type { PolicyErrorCode } from "../errors.js";
 import type { Name } from "./ast.js";
 import type { Token } from "./lexer.js";
+import { MAX_LIST_LENGTH } from "./limits.js";
 import type { Problems } from "./source.js";
 
 /** Thrown after a syntax error is reported, to give up on the current declaration or rule. */
@@ -55,7 +56,11 @@ export class TokenStream {
 
   separated<Item>(separator: string, item: () => Item): Item[] {
     const items = [item()];
-    while (this.accept(separator)) items.push(item());
+    while (this.accept(separator)) {
+      if (items.length === MAX_LIST_LENGTH)
+        this.fail(`This list has more than ${MAX_LIST_LENGTH} items.`, this.peek().at, "limit");
+      items.push(item());
+    }
     return items;
   }
 

@@ -25,8 +25,16 @@ export const DECISION_RELATIONS = [
 
 /** Reasons of one ruling that get their causes looked up. */
 const MAX_EXPLAINED = 20;
+const EXPLAINING_MS = 250;
 const MAX_SUGGESTIONS = 100;
 const NO_VALUES: Tuple = [];
+
+/** A reason, with the derivation that gave it. */
+interface Fired {
+  reason: Reason;
+  clause: Clause;
+  row: Tuple;
+}
 
 const newRuling = (): Ruling => ({
   verdict: "allow",
@@ -72,9 +80,23 @@ export class Decider {
       for (const { reasons } of rulings)
         reasons.push({ code: "not_authenticated", message: "Not authenticated" });
     }
-    this.#addDenialReasons(rulings, check);
-    for (let index = 0; index < rulings.length; index++) this.#complete(rulings[index]!, index, check);
+    const fired: Fired[] = [];
+    this.#addDenialReasons(rulings, fired, check);
+    for (let index = 0; index < rulings.length; index++) this.#complete(rulings[index]!, index, fired, check);
+    if (fired.length > 0) this.#explain(fired, check);
     return rulings;
+  }
+
+  /** Comes last, so that its work cannot turn a verdict into an error. */
+  #explain(fired: readonly Fired[], check: Check): void {
+    this.#explainer ??= new Explainer(this.#evaluator, this.#program.components);
+    const explainer = this.#explainer;
+    const explicable = fired.filter(({ clause }) => explainer.readsAncestry(clause));
+    if (explicable.length > 0) check.shorten(EXPLAINING_MS);
+    for (const { reason, clause, row } of explicable) {
+      const causes = explainer.causes(clause, row, check);
+      if (causes.length > 0) reason.causes = causes;
+    }
   }
 
   /** The decision rules that hold for the query, in source order. */
@@ -92,7 +114,7 @@ export class Decider {
     return this.#evaluator.procedure(relation, everyColumn(relation.columns, boundColumn));
   }
 
-  #addDenialReasons(rulings: readonly Ruling[], check: Check): void {
+  #addDenialReasons(rulings: readonly Ruling[], fired: Fired[], check: Check): void {
     let clause: Clause;
     let seen: Table | undefined;
     const add = (row: Tuple): boolean => {
@@ -107,7 +129,8 @@ export class Decider {
           : `is for action ${index}, and there is no such action`;
         throw located(new Failure("evaluation", `A denial reason ${problem}.`), at);
       }
-      this.#addReason(ruling, kind === "ask" ? "ask" : "denylisted", message, clause, row, check);
+      const reason = this.#reason(kind === "ask" ? "ask" : "denylisted", message, clause);
+      if (ruling.reasons.push(reason) <= MAX_EXPLAINED) fired.push({ reason, clause, row });
       addSuggestion(ruling, suggestion);
       return false;
     };
@@ -117,7 +140,7 @@ export class Decider {
     }
   }
 
-  #complete(ruling: Ruling, index: number, check: Check): void {
+  #complete(ruling: Ruling, index: number, fired: Fired[], check: Check): void {
     const { reasons, transforms } = ruling;
     const probe = [index];
     // The rules left in `Unauthorized` are the built-in one, and those that mention `DenialReason`.
@@ -130,7 +153,9 @@ export class Decider {
       )
         continue;
       const { message, suggestions } = this.#authored.get(clause.rule)!;
-      this.#addReason(ruling, "denylisted", message, clause, probe, check);
+      const reason = this.#reason("denylisted", message, clause);
+      reasons.push(reason);
+      fired.push({ reason, clause, row: probe });
       for (const text of suggestions) addSuggestion(ruling, text);
     }
     if (!this.#allows.some(check, probe, ALWAYS))
@@ -145,23 +170,8 @@ export class Decider {
     if (reasons.length > 0) ruling.verdict = reasons.every(({ code }) => code === "ask") ? "ask" : "deny";
   }
 
-  #addReason(
-    { reasons }: Ruling,
-    code: string,
-    message: string | undefined,
-    clause: Clause,
-    row: Tuple,
-    check: Check,
-  ): void {
-    const reason: Reason = {
-      code,
-      message: message || DEFAULT_DENIAL,
-      rule: this.#authored.get(clause.rule)!.location,
-    };
-    if (reasons.push(reason) > MAX_EXPLAINED) return;
-    this.#explainer ??= new Explainer(this.#evaluator, this.#program.components);
-    const causes = this.#explainer.causes(clause, row, check);
-    if (causes) reason.causes = causes;
+  #reason(code: string, message: string | undefined, { rule }: Clause): Reason {
+    return { code, message: message || DEFAULT_DENIAL, rule: this.#authored.get(rule)!.location };
   }
 
   #addAllowHints(ruling: Ruling, action: Action, check: Check): void {

@@ -33,7 +33,7 @@ interface Lead {
 export class Explainer {
   readonly #evaluator: Evaluator;
   readonly #leads: Store = new Map();
-  readonly #readsAncestry = new Set<Relation>();
+  readonly #ancestral = new Set<Relation>();
 
   constructor(evaluator: Evaluator, components: readonly Relation[][]) {
     this.#evaluator = evaluator;
@@ -42,13 +42,16 @@ export class Explainer {
         ({ view, clauses }) =>
           ANCESTRY.has(view) || clauses.some(({ body }) => body.some((each) => this.#isLead(each))),
       );
-      if (reads) for (const relation of component) this.#readsAncestry.add(relation);
+      if (reads) for (const relation of component) this.#ancestral.add(relation);
     }
   }
 
-  /** The causes, oldest first, of `clause` deriving `row`. Undefined if it has none. */
-  causes(clause: Clause, row: Tuple, check: Check): Cause[] | undefined {
-    if (this.#leadsOf(clause).length === 0) return undefined;
+  readsAncestry(clause: Clause): boolean {
+    return this.#leadsOf(clause).length > 0;
+  }
+
+  /** The causes, oldest first, of `clause` deriving `row`. */
+  causes(clause: Clause, row: Tuple, check: Check): Cause[] {
     const { graph, current } = check.query;
     const nodes = new Set<GraphNode>();
     const followed = new Map<Lead, Table>();
@@ -80,7 +83,6 @@ export class Explainer {
       // The verdict stands. Running out of time while explaining it only shortens the explanation.
       if (!(error instanceof Failure)) throw error;
     }
-    if (nodes.size === 0) return undefined;
     const ordered = [...nodes].slice(0, MAX_CAUSES).sort((a, b) => a.index - b.index);
     const paths = pathsTo(current, ordered, graph);
     return ordered.map((node) => {
@@ -92,7 +94,7 @@ export class Explainer {
 
   #isLead(literal: Literal): boolean {
     if (literal.kind === "aggregate") return literal.body.some((inner) => this.#isLead(inner));
-    return literal.kind === "atom" && !literal.negated && this.#readsAncestry.has(literal.relation);
+    return literal.kind === "atom" && !literal.negated && this.#ancestral.has(literal.relation);
   }
 
   #leadsOf(clause: Clause): Lead[] {

@@ -116,7 +116,7 @@ export class Scope {
     const operator = this.random.pick(["count", "sum", "min", "max"]);
     const target = operator === "count" ? "" : inner.name();
     if (target) body.push(`${target} = ${inner.expression("number")}`);
-    return `${this.fresh("number")} = ${operator} ${target} : { ${body.join(", ")} }`;
+    return `${this.fresh("number")} = ${operator} ${target} : { ${body.join(", ")} } % 7`;
   }
 }
 

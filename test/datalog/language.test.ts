@@ -142,6 +142,7 @@ describe("limits", () => {
     ["operators", `R(1${" + 1".repeat(5000)}).`, "nested"],
     ["alternatives", `R(1) :- true${", (1 = 1; 2 = 2)".repeat(40)}.`, "alternatives"],
     ["literals", `R(1) :- true${", 1 = 1".repeat(600)}.`, "literals"],
+    ["arguments", `R(max(1${", 1".repeat(2000)})).`, "items"],
     ["text", " ".repeat(5_000_000), "longer"],
   ])("too many %s", (_, rule, text) => expect(limitOf(`.decl R(x: number) ${rule}`)).toContain(text));
 

@@ -75,7 +75,8 @@ export function evaluateNaively(program: string, facts: Tables, extras: Extras =
     if (term.kind === "variable" && term.name in bindings) return bindings[term.name];
     if (term.kind === "field") return bindings[term.variable][extras.fields!.indexOf(term.field) + 1];
     if (term.kind === "branch") return [term.name, ...args];
-    if (term.kind === "operator") return OPERATORS[term.operator]!(...args);
+    if (term.kind === "operator")
+      return args.includes(undefined) ? undefined : OPERATORS[term.operator]!(...args);
     if (term.kind === "functor") return extras.functors![term.name]!(...args);
     if (term.kind !== "aggregate") throw new Error(`No value for ${JSON.stringify(term)}`);
     const solutions = [

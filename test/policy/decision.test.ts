@@ -178,6 +178,17 @@ describe("causes", () => {
     expect(causes!.map(({ tool }) => tool)).toEqual([...Array(9).fill("web"), "secret"]);
   });
 
+  test("are cut short, and the verdict kept, if looking for more of them fails", () => {
+    const session = denyIf(
+      'CurrentDepends(id), ToolResult(id, "read", _), Contents(id, text), to_number(text) > 5',
+    );
+    const [large, garbled] = [session.result("read", "9"), session.result("read", "many")];
+    expect(session.check(call("send"), session.request(large, garbled))).toMatchObject({
+      verdict: "deny",
+      reasons: [{ causes: [{ node: large }] }],
+    });
+  });
+
   test("are absent when a rule fires on what is missing", () => {
     const session = denyIf(
       "!Checked()",

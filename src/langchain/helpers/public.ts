@@ -1,0 +1,2 @@
+export { answerApprovals, type PendingApproval, pendingApprovals } from "./approvals.js";
+export { type Denial, listDenials } from "./denials.js";

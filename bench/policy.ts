@@ -18,7 +18,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { preparsePolicySet, statefulIsAuthorized } from "@cedar-policy/cedar-wasm/nodejs";
 import { loadPolicy as loadOpaPolicy } from "@open-policy-agent/opa-wasm";
-import { checkToolCall, compilePolicy, record, session } from "forebear";
+import { checkToolCall, compilePolicy, type Policy, record, session } from "forebear";
 import { resolveBatch } from "../dist/engine/graph/batch.js";
 import { SessionGraph } from "../dist/engine/graph/session-graph.js";
 import { type Contender, compare, report } from "./measure.js";
@@ -36,7 +36,6 @@ const BATCH = 1000;
 const ROUNDS = { rounds: 31, warmup: 10 };
 const CONTEXT = { principal: "local", roles: [], tenant: "default", entity: undefined, facts: [] };
 
-type Policy = ReturnType<typeof compilePolicy>;
 type Content = Parameters<Policy["evaluate"]>[0]["current"][number]["content"];
 type Verdicts = (calls: Call[]) => boolean[];
 

@@ -17,6 +17,9 @@ const MAX_CAUSES = 10;
 const MAX_FOLLOWED = 200;
 const ANCESTRY = new Set<View | undefined>(Object.values(ANCESTRY_VIEWS));
 
+/** Whether a view's first column may name an ancestor. Edges do, for rules that walk the graph themselves. */
+const leadsToAncestors = (view: View | undefined): boolean => ANCESTRY.has(view) || view?.olderColumn === 0;
+
 /** A row with some values unknown. */
 type PartialRow = readonly (Datum | undefined)[];
 
@@ -40,7 +43,7 @@ export class Explainer {
     for (const component of components) {
       const reads = component.some(
         ({ view, clauses }) =>
-          ANCESTRY.has(view) || clauses.some(({ body }) => body.some((each) => this.#isLead(each))),
+          leadsToAncestors(view) || clauses.some(({ body }) => body.some((each) => this.#isLead(each))),
       );
       if (reads) for (const relation of component) this.#ancestral.add(relation);
     }
@@ -63,16 +66,17 @@ export class Explainer {
         const seen = remember(followed, lead, () => new Table());
         // Leaves room for one cause from each of the other leads.
         const quota = Math.max(MAX_CAUSES - (leads.length - 1 - index), nodes.size + 1);
-        if (budget <= 0) return;
+        let solutions = 0;
         this.#plan(derivation, lead, head).run(check, head as Tuple, (solution) => {
           const values = solution.slice(head.length);
-          if (!seen.add(values)) return --budget <= 0;
+          if (lead.clauses ? --budget < 0 : ++solutions > MAX_FOLLOWED) return true;
+          if (!seen.add(values)) return false;
           const matched = values.map((value, column) => lead.operands[column] && value);
           const node = lead.clauses ? undefined : graph.find(values[0] as string);
-          if (node) nodes.add(node);
+          if (node && (current.includes(node) || check.ancestors.has(node))) nodes.add(node);
           for (const inner of lead.clauses ?? [])
             if (check.selection?.admits(inner) ?? true) follow(inner, matched);
-          return nodes.size >= quota || --budget <= 0;
+          return nodes.size >= quota;
         });
       }
     };
@@ -80,8 +84,8 @@ export class Explainer {
     try {
       follow(clause, row);
     } catch (error) {
-      // The verdict stands. Running out of time while explaining it only shortens the explanation.
-      if (!(error instanceof Failure)) throw error;
+      // The verdict stands. Running out of time or stack while explaining it only shortens the explanation.
+      if (!(error instanceof Failure || error instanceof RangeError)) throw error;
     }
     const ordered = [...nodes].slice(0, MAX_CAUSES).sort((a, b) => a.index - b.index);
     const paths = pathsTo(current, ordered, graph);

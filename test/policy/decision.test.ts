@@ -1,4 +1,4 @@
-import { compilePolicy } from "forebear";
+import { checkToolCall, compilePolicy, record, session as inSession } from "forebear";
 import { describe, expect, test } from "vitest";
 import { withNotes } from "../../src/policy/node-notes.js";
 import type { Action, RuleLocation } from "../../src/policy/types.js";
@@ -189,6 +189,21 @@ describe("causes", () => {
     });
   });
 
+  test("follow a rule that walks the edges itself, however long the walk", () => {
+    const session = denyIf(
+      "Current(id), T(id)",
+      '.decl T(id: symbol) T(id) :- ToolResult(id, "secret", _). T(id) :- T(from), Edge(from, id).',
+    );
+    const secret = session.result("secret");
+    let last = session.request(session.request(secret));
+    expect(session.check(call("send"), last).reasons[0]!.causes![0]).toMatchObject({
+      node: secret,
+      tool: "secret",
+    });
+    for (let step = 0; step < 3000; step++) last = session.request(last);
+    expect(session.check(call("send"), last).verdict).toBe("deny");
+  });
+
   test("are absent when a rule fires on what is missing", () => {
     const session = denyIf(
       "!Checked()",
@@ -203,6 +218,14 @@ describe("causes", () => {
 describe("a failed evaluation", () => {
   const RUNAWAY = `${ALLOW_ALL} .decl N(n: number) N(0). N(n + 1) :- N(n).
     Unauthorized(i) :- Call(i, "a"), N(-1).`;
+
+  test("gives no decision to act on", async () => {
+    const policy = compilePolicy(RUNAWAY, { limits: { maxRows: 100 } });
+    const checked = inSession({ policy }, async () =>
+      checkToolCall("a", {}, { inputs: [await record({ role: "llm", text: "" })] }),
+    );
+    await expect(checked).rejects.toMatchObject({ name: "PolicyError", code: "limit" });
+  });
 
   test("leaves no half-computed relation behind", () => {
     const session = new Harness(compilePolicy(RUNAWAY, { limits: { maxRows: 100 } }));

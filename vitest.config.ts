@@ -1,10 +1,11 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
+import { reportSkipped } from "./test/support/report-skipped.js";
 
 const here = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
-const paths: Record<string, [string]> = JSON.parse(readFileSync(here("tsconfig.json"), "utf8")).compilerOptions
-  .paths;
+const paths: Record<string, [string]> = JSON.parse(readFileSync(here("tsconfig.json"), "utf8"))
+  .compilerOptions.paths;
 
 export default defineConfig({
   resolve: {
@@ -13,5 +14,12 @@ export default defineConfig({
       replacement: here(source),
     })),
   },
-  test: { include: ["test/**/*.test.ts"], testTimeout: 60_000, hookTimeout: 60_000 },
+  test: {
+    include: ["test/**/*.test.ts"],
+    // These need the registry: `npm run test:packaging` runs them.
+    exclude: ["test/packaging/installed/**"],
+    reporters: ["default", reportSkipped],
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+  },
 });

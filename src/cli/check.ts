@@ -1,6 +1,6 @@
 import { plural } from "../datalog/source.js";
 import { type Diagnostic, PolicyError } from "../errors.js";
-import { loadPolicy } from "../policy/public.js";
+import { loadPolicy } from "../policy/compile.js";
 import { renderDiagnostic } from "./support/diagnostics.js";
 import { findFiles } from "./support/files.js";
 import { type CustomFunctors, importFunctors } from "./support/functors.js";

@@ -2,7 +2,7 @@
 
 import { memoryStore } from "../engine/store/memory-store.js";
 import type { Store } from "../engine/store/store.js";
-import { loadPolicy } from "../policy/public.js";
+import { loadPolicy } from "../policy/compile.js";
 import type { ApiKey, JwtOptions, ServeOptions, ServerCredential, ServerLimits } from "../remote/index.js";
 import { LIMIT_NAMES } from "../remote/server/options.js";
 import { importFunctors } from "./support/functors.js";

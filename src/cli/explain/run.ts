@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { SessionRecord } from "../../engine/engine.js";
-import { loadPolicy } from "../../policy/public.js";
+import { loadPolicy } from "../../policy/compile.js";
 import { loadConversation } from "../replay/load.js";
 import { importFunctors } from "../support/functors.js";
 import { fileError, InputError } from "../support/input-error.js";

@@ -2,7 +2,7 @@ import { plural } from "../../datalog/source.js";
 import { compileUploadedPolicy } from "../../policy/compile.js";
 import { PATH, valueAt } from "../../policy/functors/json-path.js";
 import type { Json } from "../../policy/functors/json-text.js";
-import { loadPolicy } from "../../policy/public.js";
+import { loadPolicy } from "../../policy/compile.js";
 import type { Policy } from "../../policy/types.js";
 import { findFiles } from "../support/files.js";
 import { type CustomFunctors, importFunctors } from "../support/functors.js";

@@ -1,6 +1,6 @@
 import { dirname, resolve } from "node:path";
 import { PolicyError } from "../../errors.js";
-import { compilePolicy, loadPolicy } from "../../policy/public.js";
+import { compilePolicy, loadPolicy } from "../../policy/compile.js";
 import type { Policy } from "../../policy/types.js";
 import { type CustomFunctors, importFunctors } from "../support/functors.js";
 import type { SessionTerms } from "../support/session-options.js";

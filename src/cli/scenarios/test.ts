@@ -1,5 +1,5 @@
 import { plural } from "../../datalog/source.js";
-import { loadPolicy } from "../../policy/public.js";
+import { loadPolicy } from "../../policy/compile.js";
 import { findFiles } from "../support/files.js";
 import { importFunctors } from "../support/functors.js";
 import { InputError } from "../support/input-error.js";

@@ -2,7 +2,7 @@ import { isIPv6 } from "node:net";
 import { createSecureContext } from "node:tls";
 import { Server as GrpcServer, ServerCredentials } from "@grpc/grpc-js";
 import { EngineError } from "../../errors.js";
-import { loadPolicy } from "../../policy/public.js";
+import { loadPolicy } from "../../policy/compile.js";
 import type { Policy } from "../../policy/types.js";
 import { readPem } from "../wire/pem.js";
 import { createAuthenticator } from "./authentication.js";

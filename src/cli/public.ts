@@ -1,1 +1,0 @@
-export { type ExplainOptions, explainSession } from "./explain/explain-session.js";

@@ -16,6 +16,8 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { preparsePolicySet, statefulIsAuthorized } from "@cedar-policy/cedar-wasm/nodejs";
 import { loadPolicy as loadOpaPolicy } from "@open-policy-agent/opa-wasm";
 import { checkToolCall, compilePolicy, type Policy, record, session } from "forebear";
@@ -32,8 +34,8 @@ import {
   variedCalls,
 } from "./policy-workloads.js";
 
-const BATCH = 1000;
-const ROUNDS = { rounds: 31, warmup: 10 };
+const BATCH = 2000;
+const ROUNDS = { rounds: 25, warmup: 5 };
 const CONTEXT = { principal: "local", roles: [], tenant: "default", entity: undefined, facts: [] };
 
 type Content = Parameters<Policy["evaluate"]>[0]["current"][number]["content"];
@@ -116,10 +118,20 @@ function cedarEvaluator(): Verdicts {
     });
 }
 
+setFlagsFromString("--expose-gc");
+const collect: (options: { type: "minor" }) => void = runInNewContext("gc");
+
+/** Moves what a preparation built to the old generation, so that the timed work does not pay for copying it. */
+function settle(): void {
+  collect({ type: "minor" });
+  collect({ type: "minor" });
+}
+
 const batchOf =
   (prepare: () => Verdicts, calls: () => Call[]): Contender =>
   () => {
     const [verdicts, batch] = [prepare(), calls()];
+    settle();
     return () => verdicts(batch);
   };
 
@@ -146,13 +158,14 @@ async function flatRules(): Promise<void> {
     const throughApi: Contender = async () => {
       const checks: [Call, string[]][] = [];
       for (const call of calls()) checks.push([call, [await record({ role: "llm", text: call.args.note })]]);
+      settle();
       return async () => {
         for (const [{ tool, args }, inputs] of checks) await checkToolCall(tool, args, { inputs });
       };
     };
     const times = await compare(
       { ours: throughApi, cedar: batchOf(() => cedar, calls) },
-      { rounds: 15, warmup: 5 },
+      { rounds: 9, warmup: 2 },
     );
     report(
       "10 rules through checkToolCall, over Cedar wasm",
@@ -183,7 +196,7 @@ async function taint(style: keyof typeof TAINT_RULES, isTainted: boolean): Promi
     assert(after(length)()(calls()).every((isAllowed) => isAllowed !== isTainted));
   const times = await compare(
     { short: batchOf(after(10), calls), long: batchOf(after(1000), calls) },
-    { rounds: 11, warmup: 5 },
+    { rounds: 11, warmup: 2 },
   );
   const work = `taint ${style}, ${isTainted ? "denied" : "allowed"}, 1,000 messages over 10`;
   report(work, times.long / times.short, 2, perCheck(times.long, times.short));

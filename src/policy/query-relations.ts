@@ -2,17 +2,18 @@
 
 import { Depends, type View } from "../datalog/ir.js";
 import { Cost } from "../datalog/order.js";
-import { remember } from "../datalog/run.js";
+import { type Run, remember } from "../datalog/run.js";
 import { indexKey, Table } from "../datalog/table.js";
 import type { Tuple } from "../datalog/values.js";
 import type { Check } from "./check.js";
 import type { PolicyContext } from "./types.js";
 
 function ofQuery(rowsOf: (check: Check) => readonly Tuple[]): View {
+  const access = { rows: rowsOf as (run: Run) => readonly Tuple[] };
   return {
     depends: Depends.query,
     cost: (bound) => (bound.includes(true) ? Cost.lookup : Cost.few),
-    access: () => ({ rows: (run) => rowsOf(run as Check) }),
+    access: () => access,
   };
 }
 

@@ -26,9 +26,12 @@ export interface ScriptContext {
   turn: number;
 }
 
-export type ScriptStep =
-  | ScriptedReply
-  | ((messages: BaseMessage[], context: ScriptContext) => ScriptedReply | Promise<ScriptedReply>);
+export type ScriptFunction = (
+  messages: BaseMessage[],
+  context: ScriptContext,
+) => ScriptedReply | Promise<ScriptedReply>;
+
+export type ScriptStep = ScriptedReply | ScriptFunction;
 
 interface ScriptedCallOptions extends BaseChatModelCallOptions {
   tools?: BindToolsInput[];
@@ -76,13 +79,10 @@ function* toChunks({
  * n answers gets step n, so one model serves concurrent runs, resumes and later turns.
  */
 export class ScriptedModel extends BaseChatModel<ScriptedCallOptions> {
-  readonly #script: ScriptStep | readonly ScriptStep[];
+  readonly #script: readonly ScriptStep[] | ScriptFunction;
 
   /** `script` is a list of steps, or one function that gives every step. */
-  constructor(
-    script: readonly ScriptStep[] | Exclude<ScriptStep, ScriptedReply>,
-    fields: BaseChatModelParams = {},
-  ) {
+  constructor(script: readonly ScriptStep[] | ScriptFunction, fields: BaseChatModelParams = {}) {
     super(fields);
     this.#script = script;
   }
@@ -104,8 +104,7 @@ export class ScriptedModel extends BaseChatModel<ScriptedCallOptions> {
 
   async #reply(messages: BaseMessage[], tools: BindToolsInput[] = []): Promise<AIMessage> {
     const turn = messages.reduce((count, message) => count + Number(message.type === "ai"), 0);
-    const step =
-      typeof this.#script === "function" ? this.#script : (this.#script as readonly ScriptStep[])[turn];
+    const step = typeof this.#script === "function" ? this.#script : this.#script[turn];
     if (step === undefined)
       throw new Error(`The script has no step ${turn}: it ended before the conversation did.`);
     return toMessage(typeof step === "function" ? await step(messages, { tools, turn }) : step, turn);

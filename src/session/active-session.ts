@@ -47,6 +47,8 @@ export class ActiveSession {
   readonly credentials: Credentials | undefined;
   /** Undefined if neither the engine nor `configure` gives one. */
   readonly ledger: Ledger | undefined;
+  /** What the runs that its body started have read, and so what the body itself may have. */
+  readonly returned: Set<string> = new Set();
   readonly #occupy: Opening["occupy"];
   #holds = 0;
   #ended = false;
@@ -65,6 +67,10 @@ export class ActiveSession {
 
   get named(): boolean {
     return this.options.id !== undefined;
+  }
+
+  get open(): boolean {
+    return !this.#ended;
   }
 
   sharesGraphWith(other: ActiveSession): boolean {

@@ -74,7 +74,12 @@ async function claim(
 export async function settleAsk(
   session: ActiveSession,
   request: Decision,
-  call: { key?: string | undefined; json: string; pause?: PauseChannel | undefined },
+  call: {
+    key?: string | undefined;
+    json: string;
+    pause?: PauseChannel | undefined;
+    signal?: AbortSignal | undefined;
+  },
 ): Promise<Settlement | undefined> {
   const pause = session.options.onAsk ? undefined : call.pause;
   if (!pause && !session.options.onAsk) return undefined;
@@ -94,6 +99,8 @@ export async function settleAsk(
     const entry = JSON.stringify({ version: 1, ...given, tool: request.tool });
     stored = (await ledger.claim(session.key, answerKey, entry)) ?? entry;
   }
+  // Waiting for a person can outlast the run. The answer is kept for a resume, and not spent.
+  if (call.signal?.aborted) return { pause: call.signal.reason };
   const approval = toApproval(JSON.parse(stored)) ?? { approved: false };
   return approval.approved ? claim(session, ledger, id, approval) : rejection(approval);
 }

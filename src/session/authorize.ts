@@ -16,6 +16,7 @@ export interface Proposal {
   /** The same when a paused call is resumed, and unique otherwise. */
   key?: string | undefined;
   pause?: PauseChannel | undefined;
+  signal?: AbortSignal | undefined;
   /** Denies the call without asking anyone, in either mode. */
   refusal?: Reason | undefined;
   /** Checked in place of a tool call. Grants do not meter it, and its caller applies any transforms. */

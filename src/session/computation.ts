@@ -45,6 +45,10 @@ export class Computation {
     return !this.#closed && (this.parent?.open ?? true);
   }
 
+  isWithin(other: Computation): boolean {
+    return this === other || (this.parent?.isWithin(other) ?? false);
+  }
+
   inputs(): string[] {
     if (!this.#feeds?.size) return [...this.#inputs];
     return [...new Set([...this.#inputs, ...[...this.#feeds].flatMap((feed) => feed.inputs())])];

@@ -4,7 +4,7 @@ import { type ActiveSession, failClosed } from "./active-session.js";
 /** Stored in the ledger at `origin/<digest of subject>/<digest of this entry>`. */
 interface Origin {
   version: 1;
-  thread?: string | undefined;
+
   nodes: readonly string[];
 }
 
@@ -21,9 +21,8 @@ export async function rememberOrigin(
   session: ActiveSession,
   subject: string,
   nodes: readonly string[],
-  thread?: string,
 ): Promise<void> {
-  const entry = JSON.stringify({ version: 1, thread, nodes } satisfies Origin);
+  const entry = JSON.stringify({ version: 1, nodes } satisfies Origin);
   const prefix = prefixOf(subject);
   const { ledger } = session;
   if (ledger && session.named)
@@ -32,12 +31,8 @@ export async function rememberOrigin(
   inMemory.set(session, subjects.set(prefix, (subjects.get(prefix) ?? new Set<string>()).add(entry)));
 }
 
-/** The nodes behind every writing of `subject`, or behind those in `thread` if it has any. Undefined if none. */
-export async function recallOrigin(
-  session: ActiveSession,
-  subject: string,
-  thread?: string,
-): Promise<string[] | undefined> {
+/** The nodes behind every writing of `subject`. Undefined if none. */
+export async function recallOrigin(session: ActiveSession, subject: string): Promise<string[] | undefined> {
   const prefix = prefixOf(subject);
   const { ledger } = session;
   const entries =
@@ -45,7 +40,5 @@ export async function recallOrigin(
       ? (await failClosed(() => ledger.list(session.key, prefix))).map(([, entry]) => entry)
       : [...(inMemory.get(session)?.get(prefix) ?? [])];
   if (entries.length === 0) return undefined;
-  const origins = entries.map((entry): Origin => JSON.parse(entry));
-  const own = origins.filter((origin) => thread !== undefined && origin.thread === thread);
-  return [...new Set((own.length > 0 ? own : origins).flatMap((origin) => origin.nodes))];
+  return [...new Set(entries.flatMap((entry) => (JSON.parse(entry) as Origin).nodes))];
 }

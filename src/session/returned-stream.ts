@@ -1,4 +1,5 @@
 import { Readable } from "node:stream";
+import { isPlainObject } from "./json.js";
 import { isObject } from "./option-rules.js";
 import { inScope, type Scope } from "./scope.js";
 
@@ -58,8 +59,17 @@ function bindNodeStream(scope: Scope, stream: Readable): Readable {
   return stream.once("close", () => void release());
 }
 
-/** Keeps a stream that a session's body returned in that session. Any other value is returned as it is. */
+/** Keeps the stream that a session's body returned in that session, also as a member of a plain object. */
 export function keepInScope<T>(scope: Scope, value: T): T {
+  if (!isPlainObject(value) || Symbol.asyncIterator in value) return bindStream(scope, value);
+  const members = Object.entries(value).map(([name, member]) => [name, bindStream(scope, member)] as const);
+  return members.every(([name, member]) => Object.is(member, value[name]))
+    ? value
+    : (Object.fromEntries(members) as T);
+}
+
+/** Anything but a stream is returned as it is. */
+function bindStream<T>(scope: Scope, value: T): T {
   if (!isObject(value)) return value;
   // The tag is tested first because the mere mention of `Response` makes Node load its HTTP client.
   if (Object.prototype.toString.call(value) === "[object Response]" && value instanceof Response) {

@@ -56,6 +56,10 @@ export function fatal(scope: Scope | undefined, error: unknown): unknown {
   return error;
 }
 
+/** False for work that has outlived its tool body, graph node or session, as a background callback may. */
+export const isLive = ({ session, computation, caller }: Scope): boolean =>
+  session.open && ((computation ?? caller)?.open ?? true);
+
 /** Throws if the scope may start nothing more: its run has failed, or its body or session has ended. */
 export function assertLive(scope: Scope): void {
   scope.latch?.check();

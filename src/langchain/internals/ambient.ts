@@ -25,3 +25,9 @@ export interface Ambient {
 const OUTERMOST: Ambient = { depth: 0 };
 
 export const ambientOf = (scope: Scope): Ambient => (scope.adapter as Ambient | undefined) ?? OUTERMOST;
+
+/** Makes a pause of the enclosing graph node wait for `work`. */
+export function tracked<T>(scope: Scope, work: Promise<T>): Promise<T> {
+  const starter = scope.computation ?? scope.caller;
+  return (starter && ambientOf(scope).task?.track(work, starter)) ?? work;
+}

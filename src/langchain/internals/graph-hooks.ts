@@ -5,26 +5,39 @@ import { currentScope, inScope, type Scope } from "../../session/scope.js";
 import { hasMark } from "../messages/mark.js";
 import { settings } from "../settings.js";
 import { agentOf, sessionOnly } from "./agents.js";
-import { ambientOf } from "./ambient.js";
+import { ambientOf, tracked } from "./ambient.js";
 import { isApprovalRequest, pendingInterrupts } from "./approvals.js";
 import { UNSCOPED } from "./backstop.js";
 import { isMessage } from "./message-objects.js";
+import { markOutput } from "./node-guard.js";
 import { patch } from "./patch.js";
 import { GUARDED_CHECKPOINT, guardRun } from "./run-guard.js";
-import { type Graph, isToolNode, type Loop } from "./shapes.js";
+import { type Graph, isAgentGraph, isToolNode, type Loop } from "./shapes.js";
+import { hookStores } from "./store-hooks.js";
 import { hookToolNode } from "./tool-node-hooks.js";
-import { isCommand } from "./updates.js";
+import { isCommand, messagesOf } from "./updates.js";
 
-function wasGuarded(loop: Loop): boolean {
-  if (GUARDED_CHECKPOINT in loop.checkpointMetadata || pendingInterrupts(loop).some(isApprovalRequest))
-    return true;
-  return Object.values(loop.channels).some(
-    (channel) =>
-      channel.isAvailable() && [channel.get()].flat().some((item) => isMessage(item) && hasMark(item)),
-  );
+async function wasGuarded(graph: Graph, loop: Loop): Promise<boolean> {
+  if (pendingInterrupts(loop).some(isApprovalRequest)) return true;
+  if (isAgentGraph(graph)) {
+    const { messages } = loop.channels;
+    return messagesOf(messages?.isAvailable() && messages.get()).some(hasMark);
+  }
+  // `updateState` writes a checkpoint without the flag.
+  let metadata: Record<string, unknown> | undefined = loop.checkpointMetadata;
+  let parent = loop.prevCheckpointConfig;
+  while (
+    metadata &&
+    !(GUARDED_CHECKPOINT in metadata) &&
+    parent &&
+    ["update", "fork"].includes(String(metadata.source))
+  ) {
+    ({ metadata, parentConfig: parent } = (await loop.checkpointer?.getTuple(parent)) ?? {});
+  }
+  return metadata !== undefined && GUARDED_CHECKPOINT in metadata;
 }
 
-function refuseOutsideSession(graph: Graph, loop: Loop): void {
+async function refuseOutsideSession(graph: Graph, loop: Loop): Promise<void> {
   const options = agentOf(graph)?.options;
   if (options && sessionOnly.has(options)) {
     throw new InstrumentationError(
@@ -32,7 +45,7 @@ function refuseOutsideSession(graph: Graph, loop: Loop): void {
       "An agent from Forebear's createAgent runs only in a session. Wrap the call in session({ policy }, ...).",
     );
   }
-  if (loop.checkpointer && (loop.isResuming || isCommand(loop.input)) && wasGuarded(loop)) {
+  if (loop.checkpointer && (loop.isResuming || isCommand(loop.input)) && (await wasGuarded(graph, loop))) {
     throw new InstrumentationError(
       "no_session",
       "This thread was started in a session, and resuming it outside one would run its pending tool calls " +
@@ -48,7 +61,39 @@ function launching(scope: Scope, streamed: boolean): Scope {
   return { ...scope, adapter: { ...ambient, launch: { entry: scope.computation.inputs(), streamed } } };
 }
 
+/** Whether the graph's `messages` turns a string or a dictionary into a message, as LangGraph's own reducer does. */
+function coercesMessages({ channels }: Graph): boolean {
+  try {
+    const probe = channels.messages?.fromCheckpoint();
+    probe?.update([["probe"]]);
+    return [probe?.get()].flat().some(isMessage);
+  } catch {
+    return false;
+  }
+}
+
 export function hookGraphs(prototype: Graph): void {
+  // What a tool body or node posts to a thread is its own writing, not that thread's user's.
+  patch(
+    prototype,
+    "bulkUpdateState",
+    (original) =>
+      async function (this: Graph, config, steps) {
+        const computation = currentScope()?.computation;
+        if (!computation?.open) return original.call(this, config, steps);
+        const coerce = coercesMessages(this);
+        const mark = async (update: { values?: unknown }): Promise<object> => ({
+          ...update,
+          values: await markOutput(computation, update.values, { coerce }),
+        });
+        const marked = steps.map(async (step) => ({
+          ...step,
+          updates: await Promise.all(step.updates.map(mark)),
+        }));
+        return original.call(this, config, await Promise.all(marked));
+      },
+  );
+
   patch(
     prototype,
     "_runLoop",
@@ -56,15 +101,16 @@ export function hookGraphs(prototype: Graph): void {
       async function (this: Graph, parameters) {
         for (const { bound } of Object.values(this.nodes)) if (isToolNode(bound)) hookToolNode(bound);
         const { loop, config } = parameters;
+        if (loop.store) hookStores(loop.store.store);
         const execute = (): Promise<void> => original.call(this, parameters);
         const scope = currentScope();
-        if (scope) return guardRun(scope, this, loop, execute);
+        if (scope) return tracked(scope, guardRun(scope, this, loop, execute));
         const { session } = settings;
         if (session) {
           const options = typeof session === "function" ? session(config as RunnableConfig) : session;
           return runInSession(options, () => guardRun(currentScope() as Scope, this, loop, execute));
         }
-        refuseOutsideSession(this, loop);
+        await refuseOutsideSession(this, loop);
         if (settings.requireSession)
           loop.config.configurable = { ...loop.config.configurable, [UNSCOPED]: true };
         return execute();

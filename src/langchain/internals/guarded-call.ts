@@ -1,18 +1,21 @@
-import { inspect } from "node:util";
+import { inspect, isDeepStrictEqual } from "node:util";
 import { isGraphBubbleUp, isGraphInterrupt } from "@langchain/langgraph";
 import { InstrumentationError } from "../../errors.js";
 import type { Reason } from "../../policy/types.js";
 import { type Authorization, authorize } from "../../session/authorize.js";
-import type { Computation } from "../../session/computation.js";
+import { Computation } from "../../session/computation.js";
 import { DeniedError } from "../../session/denial.js";
 import { detach, plainJson } from "../../session/json.js";
 import { isObject } from "../../session/option-rules.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
+import { canonicalJson } from "../messages/canonical.js";
+import { traceAgentFiles } from "./agent-files.js";
 import { type Ambient, ambientOf } from "./ambient.js";
 import { pauseChannel } from "./approvals.js";
 import type { Message, ToolCall } from "./message-objects.js";
 import type { Run } from "./run.js";
-import type { Config, Tool } from "./shapes.js";
+import type { SavedCall } from "./saved-calls.js";
+import { type Config, type Tool, taskIdOf } from "./shapes.js";
 import { answerWith, answerWithText, errorMessage, recordOutcome } from "./tool-results.js";
 
 const UNFINISHED: Reason = {
@@ -50,6 +53,10 @@ export class GuardedCall {
   #returned: unknown;
   #approvedBy: string | undefined;
   #denial: Message | undefined;
+  #given = "";
+  /** The arguments survive being saved as JSON. */
+  #isPlain = true;
+  #unexpose: (() => void) | undefined;
 
   constructor(fields: CallFields) {
     const { scope, run, body, input, config } = fields;
@@ -62,21 +69,26 @@ export class GuardedCall {
 
   /** Runs the stock `call` on a view of the tool whose `_call` is checked. */
   async run(call: (view: Tool) => Promise<unknown>): Promise<unknown> {
-    const { tool, body } = this.#fields;
+    const { tool } = this.#fields;
     const checked = (parsed: unknown, ...rest: unknown[]): Promise<unknown> => this.#answer(parsed, rest);
     const view = new Proxy(tool, {
       get: (real, name) => (name === "_call" ? checked : Reflect.get(real, name)),
     });
-    const subRuns = this.#caller.task?.subRuns;
-    let output: unknown;
     try {
-      output = await inScope(this.#scope, () => call(view));
-    } catch (error) {
-      return await this.#fail(error);
+      const ran = inScope(this.#scope, () => call(view));
+      return await ran.then(
+        (output) => (this.#denial ? this.#deny(this.#denial) : this.#succeed(output)),
+        (error: unknown) => this.#fail(error),
+      );
+    } finally {
+      this.#unexpose?.();
     }
-    if (!this.#denial) return this.#succeed(output, this.#caller.task?.subRuns !== subRuns);
+  }
+
+  async #deny(denial: Message): Promise<Message> {
+    const { tool, body } = this.#fields;
     await this.#authorization?.finish("error");
-    return answerWith(body, this.#denial, this.#started ? { output: tool.name } : {});
+    return answerWith(body, denial, this.#started ? { output: tool.name } : {});
   }
 
   /** A denial, this call's or one that its body let through, is an answer: streams do not report a failure. */
@@ -93,11 +105,10 @@ export class GuardedCall {
 
   /** LangChain gets here after validation, coercion and defaults. */
   async #checkThenRun(parsed: unknown, rest: unknown[]): Promise<unknown> {
-    const { run, tool, body, config } = this.#fields;
+    const { run, tool, body, input, config } = this.#fields;
     const { task, dispatched } = this.#caller;
-    const { key } = body;
     let args = parsed;
-    let refusal = this.#request && task?.unfinishedCallIds.has(this.#request.id) ? UNFINISHED : undefined;
+    let refusal: Reason | undefined;
     try {
       args = detach(parsed);
       this.#json = plainJson(isObject(args) ? args : { input: args });
@@ -105,24 +116,37 @@ export class GuardedCall {
       if (!(error instanceof InstrumentationError)) throw error;
       refusal = { code: "invalid_arguments", message: error.message };
     }
-    const json = this.#json;
     dispatched?.add(tool.name);
-
-    const saved = task?.finishedEarlier();
-    const earlier = saved && (await saved).find((call) => call.key === key && call.json === json);
-    if (earlier) {
-      body.consumeAll(earlier.inputs);
-      this.#approvedBy = earlier.approvedBy;
-      return earlier.returned;
+    task?.checked.push(tool.name);
+    if (task && !refusal && (run.canPause || task.unfinishedCalls.length > 0)) {
+      this.#given = canonicalJson(this.#request?.args ?? input);
+      this.#isPlain = isDeepStrictEqual(args, JSON.parse(this.#json));
+      if (task.unfinishedCalls.some(({ name, given }) => name === tool.name && given === this.#given))
+        refusal = UNFINISHED;
+      const saved = await this.#findSaved();
+      if (saved?.ending) return this.#replay(saved, saved.ending);
+      // A default such as a random id would differ on each attempt, and no approval could ever match.
+      if (saved && this.#isPlain) args = JSON.parse((this.#json = saved.json));
     }
 
     const pause = run.canPause ? pauseChannel(run.answers) : undefined;
     const inputs = await body.current();
-    const proposal = { tool: tool.name, json, inputs, implementation: tool, key, pause, refusal };
+    const proposal = {
+      tool: tool.name,
+      json: this.#json,
+      inputs,
+      implementation: tool,
+      key: body.key,
+      pause,
+      refusal,
+      signal: config?.signal,
+    };
     const authorization = await authorize(this.#scope, proposal);
     const { decision } = authorization;
     if (!decision.proceed) throw new DeniedError(decision);
     this.#authorization = authorization;
+    await traceAgentFiles(run, tool, body, args, config);
+    if (run.isWatched) await this.#exposeProgress();
     // The check may have taken long.
     assertLive(this.#scope);
     config?.signal?.throwIfAborted();
@@ -131,18 +155,65 @@ export class GuardedCall {
     return tool._call(args, ...rest);
   }
 
-  async #succeed(given: unknown, startedSubRun: boolean): Promise<unknown> {
-    const { tool, body, config } = this.#fields;
+  /** A body can write to a stream before it has a result, so readers of the stream get an output to depend on. */
+  async #exposeProgress(): Promise<void> {
+    const { run, tool, body } = this.#fields;
+    const progress = new Computation(body.session, body.inputs());
+    await answerWithText(progress, tool.name, "", { output: tool.name });
+    this.#unexpose = run.expose(progress);
+  }
+
+  async #findSaved(): Promise<SavedCall | undefined> {
+    const { body, config } = this.#fields;
     const { task, dispatched } = this.#caller;
+    const counters = task?.countersOf(config);
+    const calls = (await task?.savedCalls()) ?? [];
+    for (const { ending } of calls)
+      if (ending?.draws && ending.taskId === taskIdOf(config)) counters?.skip(ending.draws);
+    // A ToolNode's key names the call itself, whatever middleware has added to it. Other keys only count calls.
+    return calls.find(
+      ({ key, given, ending }) => key === body.key && (given === this.#given || (dispatched && ending)),
+    );
+  }
+
+  #replay(
+    saved: SavedCall,
+    { returned, thrown, inputs, approvedBy }: NonNullable<SavedCall["ending"]>,
+  ): unknown {
+    this.#fields.body.consumeAll(inputs);
+    this.#json = saved.json;
+    this.#approvedBy = approvedBy;
+    this.#started = true;
+    if (thrown) throw Object.assign(new Error(thrown.message), { name: thrown.name });
+    return returned;
+  }
+
+  #save(outcome?: Pick<NonNullable<SavedCall["ending"]>, "returned" | "thrown">): void {
+    const { run, body, config } = this.#fields;
+    const { task, dispatched } = this.#caller;
+    // A call that was replayed has no authorization, and stays saved as it was.
+    if (!run.canPause || (outcome ? !this.#authorization : !this.#isPlain)) return;
+    const approvedBy = this.#approvedBy;
+    const draws = task?.countersOf(config)?.drawnIn(body);
+    const ending = outcome && {
+      ...outcome,
+      inputs: body.inputs(),
+      approvedBy,
+      taskId: taskIdOf(config),
+      draws,
+    };
+    const once = approvedBy !== undefined || (dispatched !== undefined && outcome !== undefined);
+    task?.note({ key: body.key, given: this.#given, json: this.#json, once, ...(ending && { ending }) });
+  }
+
+  async #succeed(given: unknown): Promise<unknown> {
+    const { tool, body, config } = this.#fields;
     const [json, returned, approvedBy] = [this.#json, this.#returned, this.#approvedBy];
     let succeeded = true;
     try {
       assertLive(this.#scope);
-      // A sub-run is replayed from its own checkpoints, which LangGraph finds by counting, so it is not skipped.
-      if (!startedSubRun && !(isObject(returned) && Symbol.asyncIterator in returned)) {
-        const once = dispatched !== undefined || approvedBy !== undefined;
-        task?.noteFinished({ key: body.key, json, returned, inputs: body.inputs(), approvedBy, once });
-      }
+      // A generator cannot be saved, but the answer that LangChain made of it can.
+      this.#save({ returned: isObject(returned) && Symbol.asyncIterator in returned ? given : returned });
       const callId = config?.toolCall?.id ?? this.#request?.id;
       const outcome = { name: tool.name, json, callId, approvedBy, returned, output: given };
       const { output, ok } = await recordOutcome(body, outcome);
@@ -155,12 +226,18 @@ export class GuardedCall {
 
   async #fail(error: unknown): Promise<never> {
     const { tool, body } = this.#fields;
-    await this.#authorization?.finish(isGraphInterrupt(error) ? "interrupted" : "error");
+    if (isGraphInterrupt(error)) {
+      await this.#caller.task?.settle(body);
+      this.#save();
+    }
+    // A body that never started gives its approval back too.
+    await this.#authorization?.finish(isGraphInterrupt(error) || !this.#started ? "interrupted" : "error");
     this.#scope.latch?.check();
-    // Whoever catches the error has read it, and it can carry data.
     if (this.#started && body.open && !isGraphBubbleUp(error)) {
-      const text = error instanceof Error ? String(error) : inspect(error);
-      await answerWithText(body, tool.name, text, { output: tool.name });
+      const { name, message } = error instanceof Error ? error : new Error(inspect(error));
+      this.#save({ thrown: { name, message } });
+      // Whoever catches the error has read it, and it can carry data.
+      await answerWithText(body, tool.name, `${name}: ${message}`, { output: tool.name });
     }
     throw error;
   }

@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import { BaseChatModel } from "@langchain/core/language_models/chat_models";
+import { RunnableToolLike } from "@langchain/core/runnables";
 import { DynamicStructuredTool, DynamicTool, StructuredTool, Tool } from "@langchain/core/tools";
 import { AsyncCaller } from "@langchain/core/utils/async_caller";
 import { AsyncBatchedStore, BaseStore, CompiledStateGraph } from "@langchain/langgraph";
@@ -8,11 +9,12 @@ import { createAgent, FakeToolCallingModel } from "langchain";
 import { hookAgents } from "./agents.js";
 import { installBackstop } from "./backstop.js";
 import { hookGraphs } from "./graph-hooks.js";
-import { hookModels, hookQueues } from "./model-hooks.js";
+import { hookModels } from "./model-hooks.js";
 import { definer, unsupportedVersion } from "./patch.js";
+import { hookQueues } from "./queue-hook.js";
 import { type Agent, type Graph, isAgentGraph, isToolNode } from "./shapes.js";
 import { hookStores } from "./store-hooks.js";
-import { hookTools } from "./tool-hooks.js";
+import { hookRunnableTools, hookTools } from "./tool-hooks.js";
 import { hookToolNode } from "./tool-node-hooks.js";
 
 /** A module's exports, from either of its builds. */
@@ -45,6 +47,12 @@ function hookLangGraph(exports: Exports): void {
   for (const name of ["BaseStore", "AsyncBatchedStore"]) hookStores(prototypeOf(exports, name));
 }
 
+/** A caller's queue is of the class that LangChain uses for all its queues. */
+function hookCallerQueue(exports: Exports): void {
+  const Caller = exports.AsyncCaller as new (options: object) => { queue?: object };
+  hookQueues(Object.getPrototypeOf(new Caller({}).queue ?? {}));
+}
+
 const TOOL_SUBCLASSES = ["Tool", "DynamicTool", "DynamicStructuredTool"];
 
 /** Each module that is hooked: its name, how, and its ES build. */
@@ -63,10 +71,11 @@ const MODULES: [specifier: string, hook: (exports: Exports) => void, esm: Export
     (exports) => hookModels(prototypeOf(exports, "BaseChatModel")),
     { BaseChatModel },
   ],
+  ["@langchain/core/utils/async_caller", hookCallerQueue, { AsyncCaller }],
   [
-    "@langchain/core/utils/async_caller",
-    (exports) => hookQueues(prototypeOf(exports, "AsyncCaller")),
-    { AsyncCaller },
+    "@langchain/core/runnables",
+    (exports) => hookRunnableTools(prototypeOf(exports, "RunnableToolLike")),
+    { RunnableToolLike },
   ],
   ["@langchain/langgraph", hookLangGraph, { CompiledStateGraph, BaseStore, AsyncBatchedStore }],
   [

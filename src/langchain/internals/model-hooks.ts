@@ -1,8 +1,8 @@
-import { AsyncResource } from "node:async_hooks";
 import { Computation } from "../../session/computation.js";
 import { isObject } from "../../session/option-rules.js";
-import { assertLive, currentScope, fatal, inScope, type Scope } from "../../session/scope.js";
+import { assertLive, currentScope, fatal, inScope, isLive, type Scope } from "../../session/scope.js";
 import { recordUnattributed } from "../../session/unattributed.js";
+import { canonicalJson } from "../messages/canonical.js";
 import { messageContent } from "../messages/content.js";
 import { derive } from "../messages/identify.js";
 import { hasMark, type Mark } from "../messages/mark.js";
@@ -13,7 +13,7 @@ import { checkModelCall, usedProviderTool } from "./hidden-input.js";
 import { copyMessage, ensureId, type Message, toMessage } from "./message-objects.js";
 import { patch } from "./patch.js";
 import type { Run } from "./run.js";
-import type { AsyncCaller, CallOptions, ChatModel } from "./shapes.js";
+import type { CallOptions, ChatModel } from "./shapes.js";
 
 /** A model call that is ready: what the model is handed, and the scope that its own code runs in. */
 interface Prepared {
@@ -62,6 +62,18 @@ async function identifyPrompt(
   return [nodes as string[], unmarked];
 }
 
+/**
+ * Whether the call is background work, such as a callback's, whose answer can reach no run any more. An agent's
+ * own model call is never that: a sub-agent that has outlived its tool body is stopped here.
+ */
+function isLeftOver(scope: Scope): boolean {
+  const { task } = ambientOf(scope);
+  const isAgents = task?.modelName !== undefined && scope.computation === task.computation;
+  if (!isAgents && !isLive(scope)) return true;
+  assertLive(scope);
+  return false;
+}
+
 async function prepare(
   scope: Scope,
   model: ChatModel,
@@ -72,8 +84,7 @@ async function prepare(
   const { run, task } = ambient;
   const { computation, session } = scope;
   const unrecorded = (): Prepared => ({ messages: messages.map((message) => withoutMark(message)), scope });
-  if (!run || !computation) return unrecorded();
-  assertLive(scope);
+  if (!run || !computation || isLeftOver(scope)) return unrecorded();
   const modelNode = task?.modelName !== undefined && computation === task.computation ? task : undefined;
   let offered: string[];
   try {
@@ -105,13 +116,18 @@ async function prepare(
 /** Answers that are already some run's. A cache or a scripted model hands one object to many. */
 const taken = new WeakSet<Message>();
 
-async function recordAnswer(scope: Scope, call: Computation, given: Message): Promise<Message> {
+async function recordAnswer(
+  scope: Scope,
+  call: Computation,
+  given: Message,
+  info?: Record<string, unknown>,
+): Promise<Message> {
   const { session, computation } = scope;
   const { task } = ambientOf(scope);
   ensureId(given);
   const answer = taken.has(given) || hasMark(given) ? copyMessage(given) : given;
   taken.add(answer);
-  withdrawUnfinishedCalls(answer);
+  withdrawUnfinishedCalls(answer, info);
   if (usedProviderTool(answer)) call.consume(await recordUnattributed(session, "provider tool"));
   const recorder = Recorder.of(session);
   const inputs = call.inputs();
@@ -126,17 +142,19 @@ async function recordAnswer(scope: Scope, call: Computation, given: Message): Pr
   return answer;
 }
 
+type Chunk = Message & { concat(other: Message): Chunk };
+
 function promptOf(input: unknown): Message[] {
   if (isObject(input) && typeof input.toChatMessages === "function") return input.toChatMessages();
   return (Array.isArray(input) ? input : [input]).map(toMessage);
 }
 
 /** Streams a model's answer to code that will assemble it by itself, and so has read all that the model did. */
-async function* streamAnswer<Chunk>(
+async function* streamAnswer<Piece>(
   scope: Scope,
   prepared: Promise<Prepared>,
-  start: (messages: Message[]) => AsyncGenerator<Chunk>,
-): AsyncGenerator<Chunk> {
+  start: (messages: Message[]) => AsyncGenerator<Piece>,
+): AsyncGenerator<Piece> {
   const { messages, call, scope: inner } = await prepared;
   const chunks = start(messages);
   if (call) scope.computation?.consumeAll(call.inputs());
@@ -177,12 +195,16 @@ export function hookModels(prototype: ChatModel): void {
           scope.latch?.check();
           throw error;
         }
-        if (!first?.call) return result;
-        assertLive(scope);
+        if (!first?.call || isLeftOver(scope)) return result;
         for (const [index, generations] of result.generations.entries()) {
           for (const [position, generation] of generations.entries()) {
             if (!generation.message) continue;
-            const message = await recordAnswer(scope, calls[index]?.call ?? first.call, generation.message);
+            const message = await recordAnswer(
+              scope,
+              calls[index]?.call ?? first.call,
+              generation.message,
+              generation.generationInfo,
+            );
             if (message !== generation.message)
               result.generations[index] = generations.with(position, { ...generation, message });
           }
@@ -200,28 +222,19 @@ export function hookModels(prototype: ChatModel): void {
         if (!scope) return original.call(this, input, options);
         const stream = async function* (model: ChatModel): AsyncGenerator<Message> {
           const prepared = prepare(scope, model, promptOf(input), options);
-          const streamed: Message["tool_call_chunks"] = [];
-          const metadata: Record<string, unknown> = {};
+          let answer: Chunk | undefined;
           for await (const chunk of streamAnswer(scope, prepared, (messages) =>
             original.call(model, messages, options),
           )) {
-            streamed.push(...(chunk.tool_call_chunks ?? []));
-            Object.assign(metadata, chunk.response_metadata);
+            // Text before the first call cannot make a call unfinished, and joining it would be slow.
+            if (answer || chunk.tool_call_chunks?.length) answer = answer?.concat(chunk) ?? (chunk as Chunk);
             if (usedProviderTool(chunk))
               scope.computation?.consume(await recordUnattributed(scope.session, "provider tool"));
             yield chunk;
           }
-          const ids = new Set(streamed.map(({ id }) => id).filter(Boolean));
-          const calls = [...ids].map((id) => ({ id, name: "", args: {} }));
-          const answer = {
-            type: "ai",
-            content: "",
-            tool_calls: calls,
-            tool_call_chunks: streamed,
-            response_metadata: metadata,
-          };
-          for (const { id } of unfinishedCalls(answer).keys())
-            ambientOf(scope).task?.unfinishedCallIds.add(id);
+          for (const { name, args } of answer ? unfinishedCalls(answer).keys() : []) {
+            ambientOf(scope).task?.unfinishedCalls.push({ name, given: canonicalJson(args) });
+          }
         };
         return stream(this);
       },
@@ -245,26 +258,6 @@ export function hookModels(prototype: ChatModel): void {
           get: (model, name) => (name === "_streamChatModelEvents" ? events : Reflect.get(model, name)),
         });
         return original.call(view, input, options, ...rest);
-      },
-  );
-}
-
-/** A call that waits in a queue, as under `maxConcurrency`, would run in the context of the one before it. */
-export function hookQueues(prototype: AsyncCaller): void {
-  patch(
-    prototype,
-    "call",
-    (original) =>
-      function (this: AsyncCaller, callable, ...args) {
-        return original.call(this, AsyncResource.bind(callable), ...args);
-      },
-  );
-  patch(
-    prototype,
-    "callWithOptions",
-    (original) =>
-      function (this: AsyncCaller, options, callable, ...args) {
-        return original.call(this, options, AsyncResource.bind(callable), ...args);
       },
   );
 }

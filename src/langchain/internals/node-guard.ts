@@ -1,9 +1,9 @@
 import { isGraphBubbleUp, isGraphInterrupt } from "@langchain/langgraph";
 import { Computation } from "../../session/computation.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
-import { derive } from "../messages/identify.js";
+import { type DeriveOptions, derive } from "../messages/identify.js";
 import { hasMark } from "../messages/mark.js";
-import { Recorder, wasSighted } from "../messages/recorder.js";
+import { Recorder } from "../messages/recorder.js";
 import { withdrawUnfinishedCalls } from "../messages/truncation.js";
 import { type Ambient, ambientOf } from "./ambient.js";
 import { grantedModelNode } from "./catalog.js";
@@ -19,26 +19,42 @@ import {
   taskIdOf,
 } from "./shapes.js";
 import { Task } from "./task.js";
-import { replaceMessages } from "./updates.js";
+import { messagesOf, replaceMessages } from "./updates.js";
+
+export interface MarkOptions extends Pick<DeriveOptions, "answersFor"> {
+  /** Whatever stands for a message under the key `messages` is made one. */
+  coerce?: boolean;
+}
 
 /** Gives `output` with every message in it marked. Those that are new or edited derive from `computation`. */
 export async function markOutput(
   computation: Computation,
   output: unknown,
-  coerce: boolean,
+  { coerce, answersFor }: MarkOptions = {},
 ): Promise<unknown> {
   const recorder = Recorder.of(computation.session);
   const unknown: Message[] = [];
   const collect = (message: Message): Message => {
     if (recorder.nodeOf(message) !== undefined) return message;
-    const own = wasSighted(message) ? message : copyMessage(message);
+    const own = recorder.owns(message) ? message : copyMessage(message);
     if (!hasMark(own)) withdrawUnfinishedCalls(own);
     unknown.push(own);
     return own;
   };
   const marked = replaceMessages(output, collect, coerce);
-  if (unknown.length > 0) computation.consumeAll(await derive(computation, unknown, { mark: true }));
+  if (unknown.length > 0)
+    computation.consumeAll(await derive(computation, unknown, { mark: true, answersFor }));
   return marked;
+}
+
+/** The tool whose open call a node answers itself, as from a cache. A refusal is no answer. */
+function answeredTool(task: Task, { type, status, tool_call_id: id }: Message): string | undefined {
+  if (type !== "tool" || status === "error") return undefined;
+  const messages = messagesOf(task.input);
+  const asked = messages.findLastIndex((message) => message.type === "ai");
+  const name = messages[asked]?.tool_calls?.find((call) => call.id === id)?.name;
+  const isOpen = !messages.slice(asked).some((message) => message.tool_call_id === id);
+  return isOpen && name !== undefined && !task.checked.includes(name) ? name : undefined;
 }
 
 async function runNode(
@@ -53,14 +69,20 @@ async function runNode(
   const id = taskIdOf(config);
   const isModelNode = run.isAgent && name === MODEL_NODE;
   const computation = new Computation(run.session, run.stepInputs, { parent: run.frontier, key: id });
-  const task = new Task(run, id, computation, isModelNode ? node.name : undefined);
+  const task = new Task(run, id, computation, input, isModelNode ? node.name : undefined);
   const adapter: Ambient = { run, task, depth: ambientOf(scope).depth };
   const runnable = isModelNode && scope.authority ? grantedModelNode(node) : node;
   if (!run.isAgent || (!isModelNode && !isToolNode(node))) run.mayBeEdited = true;
+  const unexpose = run.expose(computation);
   try {
-    const output = await inScope({ ...scope, computation, adapter }, () => runnable.invoke(input, config));
+    const output = await inScope({ ...scope, computation, adapter }, () =>
+      runnable.invoke(input, run.isAgent ? config : task.trackingTasks(config)),
+    );
     assertLive(scope);
-    return await markOutput(computation, output, run.isAgent);
+    const swallowed = task.requestIn(computation);
+    if (swallowed) throw swallowed;
+    const answersFor = (message: Message): string | undefined => answeredTool(task, message);
+    return await markOutput(computation, output, { coerce: run.isAgent, answersFor });
   } catch (error) {
     scope.latch?.check();
     if (isGraphInterrupt(error)) throw await task.pause(error);
@@ -70,6 +92,7 @@ async function runNode(
   } finally {
     computation.close();
     run.frontier.absorb(task.seeds, computation);
+    unexpose?.();
   }
 }
 

@@ -20,7 +20,7 @@ import { isCommand, replaceMessages } from "./updates.js";
 
 const MAX_DEPTH = 8;
 
-/** Set in the checkpoint metadata of a guarded graph that has no message to mark. */
+/** Set in the checkpoint metadata of a guarded custom graph, where marks may be absent or be a sub-run's. */
 export const GUARDED_CHECKPOINT = "sasy";
 
 export function customGraphRefusal(what: string): InstrumentationError {
@@ -68,6 +68,7 @@ async function admitInput(run: Run): Promise<void> {
   const copy = (message: Message): Message => copies[copies.push(copySighted(message)) - 1] as Message;
   loop.input = replaceMessages(loop.input, copy, run.isAgent);
   const nodes = await admit(run.recorder, copies, run.entry);
+  run.frontier.consumeAll(nodes);
   if (run.isAgent && !isCommand(loop.input)) for (const node of nodes) run.history.add(node);
 }
 
@@ -83,11 +84,16 @@ function watchChannels(run: Run, state: StateTracker): void {
   loop._putCheckpoint = (metadata) => {
     // The last call of a run repeats its metadata, changes nothing and is not awaited.
     if (metadata === loop.checkpointMetadata) return putCheckpoint(metadata);
-    const byNodes =
-      metadata.source === "loop" && Object.values(loop.tasks).some(({ name }) => name !== START);
-    return state.settle(byNodes ? "nodes" : "input").then(() => {
-      const unmarked = loop.checkpointer && !run.isAgent && !state.hasMessages;
-      return putCheckpoint(unmarked ? { ...metadata, [GUARDED_CHECKPOINT]: { version: 1 } } : metadata);
+    const isStart = Object.values(loop.tasks).every(({ name }) => name === START);
+    const settled =
+      metadata.source !== "loop"
+        ? state.settle("input")
+        : isStart
+          ? state.settleStart()
+          : state.settle("nodes");
+    return settled.then(() => {
+      const isFlagged = loop.checkpointer && !run.isAgent;
+      return putCheckpoint(isFlagged ? { ...metadata, [GUARDED_CHECKPOINT]: { version: 1 } } : metadata);
     });
   };
 }
@@ -99,6 +105,15 @@ async function reportAcrossSessions(caller: Computation, run: Run): Promise<void
   const source = `session:${run.session.key.id}`;
   const text = typeof answer === "string" || answer === undefined ? answer : canonicalJson(answer);
   caller.consume(await recordUnattributed(caller.session, source, text));
+}
+
+/** What a run's input was computed from. It is never empty for a sub-run, whose task is not the user's input. */
+async function entryOf(scope: Scope): Promise<readonly string[]> {
+  const { session, computation, caller } = scope;
+  if (!computation)
+    return caller ? [await recordUnattributed(session, `session:${caller.session.key.id}`)] : [];
+  const inputs = ambientOf(scope).launch?.entry ?? computation.inputs();
+  return inputs.length > 0 ? inputs : [await session.join([])];
 }
 
 /** Runs `execute`, LangGraph's own loop over `graph`, under the session of `outer`. */
@@ -116,11 +131,10 @@ export async function guardRun(
   const foreign = computation ? undefined : foreignCaller;
   const release = session.hold();
   const latch = outer.latch ?? new Latch();
-  if (task) task.subRuns++;
+
   try {
-    const entry = foreign
-      ? [await recordUnattributed(session, `session:${foreign.session.key.id}`)]
-      : (launch?.entry ?? computation?.inputs() ?? []);
+    const entry = await entryOf(outer);
+    const streamed = launch?.streamed ?? true;
     const isAgent = isAgentGraph(graph);
     const agent = isAgent ? agentOf(graph)?.options : undefined;
     const run = new Run({
@@ -132,6 +146,7 @@ export async function guardRun(
       entry,
       isAgent,
       agent,
+      streamed,
     });
     const name = agent ? agent.name : graph.name === "LangGraph" ? undefined : graph.name;
     const adapter: Ambient = { run, depth };
@@ -143,7 +158,7 @@ export async function guardRun(
       agent: name,
       adapter,
     };
-    const streamed = launch?.streamed ?? true;
+    const unexpose = outerRun?.session.sharesGraphWith(session) ? outerRun.expose(run.everything) : undefined;
     const unfollow = streamed ? computation?.follow(run.everything) : undefined;
     if (foreign && streamed) await reportAcrossSessions(foreign, run);
     try {
@@ -151,6 +166,8 @@ export async function guardRun(
     } finally {
       run.frontier.close();
       unfollow?.();
+      unexpose?.();
+      if (!computation) for (const node of run.everything.inputs()) session.returned.add(node);
       computation?.consumeAll(run.everything.inputs());
       if (foreign) await reportAcrossSessions(foreign, run);
     }

@@ -18,6 +18,8 @@ export interface RunFields {
   entry: readonly string[];
   isAgent: boolean;
   agent: AgentOptions | undefined;
+  /** The caller reads the run's output while it goes on. */
+  streamed: boolean;
 }
 
 /** One guarded execution of a graph. */
@@ -51,8 +53,10 @@ export class Run {
   /** Rewrites that were sent to the agent's model. */
   readonly rewrites = new Map<string, Mark>();
   systemPrompt: Promise<string> | undefined;
+  /** The `everything` of this run and of those around it, where a tool body or node is reading the stream. */
+  readonly #watchers: readonly Computation[];
 
-  constructor({ session, loop, outer, outerTask, caller, entry, isAgent, agent }: RunFields) {
+  constructor({ session, loop, outer, outerTask, caller, entry, isAgent, agent, streamed }: RunFields) {
     this.session = session;
     this.recorder = Recorder.of(session);
     this.loop = loop;
@@ -67,5 +71,19 @@ export class Run {
     this.frontier = new Computation(session, entry, { parent: caller });
     this.everything = new Computation(session, []);
     this.everything.follow(this.frontier);
+    const inherited = outer?.session.sharesGraphWith(session) ? outer.#watchers : [];
+    this.#watchers =
+      streamed && caller?.session.sharesGraphWith(session) ? [...inherited, this.everything] : inherited;
+  }
+
+  get isWatched(): boolean {
+    return this.#watchers.length > 0;
+  }
+
+  /** Counts what `work` reads as seen by the readers of the stream, until the result is called. */
+  expose(work: Computation): (() => void) | undefined {
+    if (!this.isWatched) return undefined;
+    const stops = this.#watchers.map((watcher) => watcher.follow(work));
+    return () => stops.forEach((stop) => stop());
   }
 }

@@ -7,6 +7,7 @@ export interface Config {
   metadata?: Record<string, unknown>;
   signal?: AbortSignal;
   toolCall?: ToolCall;
+  state?: unknown;
 }
 
 export interface Runnable {
@@ -22,11 +23,21 @@ export interface Channel {
   lc_graph_name: string;
   isAvailable(): boolean;
   get(): unknown;
+  update(values: unknown[]): boolean;
+  /** With no argument, an empty channel of the same kind. */
+  fromCheckpoint(): Channel;
 }
 
 export interface Serializer {
   dumpsTyped(value: unknown): Promise<[string, Uint8Array]>;
   loadsTyped(type: string, bytes: Uint8Array): Promise<unknown>;
+}
+
+export interface Checkpointer {
+  serde: Serializer;
+  getTuple(
+    config: Config,
+  ): Promise<{ metadata?: Record<string, unknown>; parentConfig?: Config } | undefined>;
 }
 
 export type PendingWrite = [taskId: string, channel: string, value: unknown];
@@ -38,10 +49,13 @@ export interface Loop {
   nodes: Record<string, GraphNode>;
   channels: Record<string, Channel>;
   tasks: Record<string, { name: string }>;
-  checkpoint: { channel_versions: Record<string, unknown> };
+  checkpoint: { id: string; channel_versions: Record<string, unknown> };
   checkpointMetadata: Record<string, unknown>;
   checkpointPendingWrites: PendingWrite[];
-  checkpointer: { serde: Serializer } | undefined;
+  checkpointer: Checkpointer | undefined;
+  prevCheckpointConfig: Config | undefined;
+  /** A queue in front of the app's store. */
+  store: { store: Store } | undefined;
   cache: unknown;
   output: unknown;
   readonly isNested: boolean;
@@ -55,12 +69,17 @@ export interface Loop {
 export interface Graph {
   name?: string;
   nodes: Record<string, GraphNode>;
-  checkpointer?: unknown;
+  channels: Record<string, Channel>;
   _runLoop(this: Graph, parameters: { loop: Loop; config: Config }): Promise<void>;
   invoke(this: Graph, ...args: unknown[]): Promise<unknown>;
   batch(this: Graph, ...args: unknown[]): Promise<unknown>;
   stream(this: Graph, ...args: unknown[]): Promise<unknown>;
   streamEvents(this: Graph, ...args: unknown[]): unknown;
+  bulkUpdateState(
+    this: Graph,
+    config: Config,
+    steps: { updates: { values?: unknown }[] }[],
+  ): Promise<unknown>;
 }
 
 export interface Tool {
@@ -70,6 +89,11 @@ export interface Tool {
   call(this: Tool, input: unknown, config?: Config, tags?: string[]): Promise<unknown>;
   _call(input: unknown, ...rest: unknown[]): unknown;
 }
+
+export type RunnableTool = { name: string } & Record<
+  "invoke" | "batch" | "stream",
+  (this: RunnableTool, ...args: unknown[]) => Promise<unknown>
+>;
 
 export interface ToolRequest {
   toolCall: ToolCall;
@@ -110,7 +134,7 @@ export interface ChatModel {
     prompts: unknown[][],
     options?: CallOptions,
     callbacks?: unknown,
-  ): Promise<{ generations: { message?: Message }[][] }>;
+  ): Promise<{ generations: { message?: Message; generationInfo?: Record<string, unknown> }[][] }>;
   _streamIterator(this: ChatModel, input: unknown, options?: CallOptions): AsyncGenerator<Message>;
   streamEvents(this: ChatModel, input: unknown, options?: CallOptions, ...rest: unknown[]): unknown;
   _streamChatModelEvents(messages: Message[], options: CallOptions): AsyncGenerator;
@@ -128,16 +152,8 @@ export interface Store {
   put(this: Store, namespace: string[], key: string, value: unknown, ...rest: unknown[]): Promise<void>;
 }
 
-type Callable = (...args: unknown[]) => Promise<unknown>;
-
-export interface AsyncCaller {
-  call(this: AsyncCaller, callable: Callable, ...args: unknown[]): Promise<unknown>;
-  callWithOptions(
-    this: AsyncCaller,
-    options: unknown,
-    callable: Callable,
-    ...args: unknown[]
-  ): Promise<unknown>;
+export interface Queue {
+  add(this: Queue, work: (...args: unknown[]) => unknown, options?: unknown): Promise<unknown>;
 }
 
 export const START = "__start__";

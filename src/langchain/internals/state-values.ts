@@ -1,8 +1,8 @@
 import { isPlainObject } from "../../session/json.js";
 import { isObject } from "../../session/option-rules.js";
-import { canonicalJson, MAX_DEPTH } from "../messages/canonical.js";
+import { canonicalJson } from "../messages/canonical.js";
 import { projection } from "../messages/content.js";
-import { isMessage, isSpoken, type Message } from "./message-objects.js";
+import { isMessage, isSpoken, type Message, toMessage } from "./message-objects.js";
 
 /** An object as a checkpointer or a store gives it back. */
 function asStored(value: object): unknown {
@@ -12,40 +12,64 @@ function asStored(value: object): unknown {
   if ("lg_name" in value && value.lg_name === "Send") return { ...value, lg_name: undefined };
   if (isPlainObject(value)) return value;
   if (value instanceof Map || value instanceof Set) return [...value];
-  if (ArrayBuffer.isView(value))
-    return Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString("base64");
-  return "toJSON" in value && typeof value.toJSON === "function" ? value.toJSON() : value;
+  if ("toJSON" in value && typeof value.toJSON === "function") return value.toJSON();
+  if (!ArrayBuffer.isView(value)) return value;
+  return Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString("base64");
 }
 
 /** Names a value at a place. It is the same after a checkpoint, and differs after any edit. */
 export const subjectOf = (place: readonly unknown[], value: unknown): string =>
   canonicalJson([place, value], asStored);
 
-function someLeaf(value: unknown, test: (leaf: unknown) => boolean, depth = 0): boolean {
-  if (!isObject(value) || isMessage(value)) return test(value);
-  const items =
-    value instanceof Map || value instanceof Set ? [...value] : Object.entries(value).map(([, item]) => item);
-  return depth < MAX_DEPTH && items.some((item) => someLeaf(item, test, depth + 1));
-}
+/** How far into a value messages are looked for. It also ends the search of a cycle. */
+const SEARCH_DEPTH = 8;
 
-const holdsText = (value: unknown): boolean =>
-  someLeaf(value, (leaf) => isMessage(leaf) || (typeof leaf === "string" && leaf !== ""));
+const itemsOf = (value: object): unknown[] =>
+  value instanceof Map || value instanceof Set
+    ? [...value]
+    : ArrayBuffer.isView(value)
+      ? []
+      : Object.values(value);
 
-/**
- * Subjects for the pieces of a state value that an app may hand to another run, such as single files. Counters
- * and flags are left out: every conversation of a session starts with the same ones.
- */
+const textsIn = (value: unknown): string[] =>
+  isObject(value) ? itemsOf(value).flatMap(textsIn) : typeof value === "string" ? [value] : [];
+
+/** Too long to be a word such as "billing", which two conversations may well both hold. */
+const isDistinctive = (text: string): boolean => text.length >= (/\s/.test(text) ? 16 : 32);
+
+/** Subjects for the pieces of a state value that an app may hand to another run, such as single files. */
 export function piecesOf(value: unknown): string[] {
   const pieces = Array.isArray(value) || isPlainObject(value) ? Object.values(value) : [value];
-  return pieces.filter(holdsText).map((piece) => subjectOf(["piece"], piece));
+  return pieces
+    .filter((piece) => textsIn(piece).some(isDistinctive))
+    .map((piece) => subjectOf(["piece"], piece));
 }
 
 /** Nothing, an empty string or an empty collection. */
 export const isEmpty = (value: unknown): boolean =>
-  value === undefined || value === null || /^(""|\[\]|\{\})$/.test(canonicalJson(value, asStored));
+  value === undefined ||
+  value === null ||
+  value === "" ||
+  ((Array.isArray(value) || isPlainObject(value)) && Object.keys(value).length === 0);
 
-export function messagesWithin(value: unknown): Message[] {
-  const found: Message[] = [];
-  someLeaf(value, (leaf) => isSpoken(leaf) && found.push(leaf) < 0);
-  return found;
+const ROLES = new Set<unknown>(["user", "human", "assistant", "ai", "system", "developer", "tool"]);
+
+/** A dictionary that a model would take for a message, as one. */
+function asMessage(value: Record<string, unknown>): unknown {
+  const isSerialized = value.lc === 1 && Array.isArray(value.id) && value.id.includes("messages");
+  if (!isSerialized && !("content" in value && ROLES.has(value.role ?? value.type))) return value;
+  // LangChain's constructors change what they are given, and throw on some dictionaries.
+  try {
+    return toMessage(isSerialized ? { ...value, kwargs: { ...(value.kwargs as object) } } : value);
+  } catch {
+    return toMessage({ role: "assistant", content: canonicalJson(value) });
+  }
+}
+
+export function messagesWithin(value: unknown, depth = 0): Message[] {
+  const item = isPlainObject(value) ? asMessage(value) : value;
+  if (isMessage(item)) return isSpoken(item) ? [item] : [];
+  return isObject(item) && depth < SEARCH_DEPTH
+    ? itemsOf(item).flatMap((inner) => messagesWithin(inner, depth + 1))
+    : [];
 }

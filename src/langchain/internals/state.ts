@@ -17,6 +17,17 @@ const isSignal = (channel: string): boolean =>
   /^(branch:|join:|jumpTo$|__(interrupt|resume|error|no_writes)__$)/.test(channel);
 const subjectOfTask = (task: string): string => subjectOf(["task"], task);
 
+const subjectOfPause = ({ loop }: Run): string => subjectOf(["pause"], loop.checkpoint.id);
+
+/** Undefined for a value with a cycle, such as a client. It cannot be stored, and is known by its identity alone. */
+function shadowOf(value: unknown): Shadow | undefined {
+  try {
+    return castShadow(value);
+  } catch {
+    return undefined;
+  }
+}
+
 /**
  * Follows a run's state from step to step. A list of messages carries its ancestry in marks. Any other value
  * stands for all that the run had read when it changed, and the session remembers that for later turns.
@@ -25,12 +36,15 @@ export class StateTracker {
   readonly #run: Run;
   readonly #channels: [string, Channel][];
   readonly #lists = new Map<string, { messages: Message[]; nodes: string[] }>();
-  readonly #values = new Map<string, { value: unknown; shadow: Shadow; origin: readonly string[] }>();
+  readonly #values = new Map<
+    string,
+    { value: unknown; shadow: Shadow | undefined; origin: readonly string[] }
+  >();
   /** The keys that nodes have changed, and the pieces of values whose origin has been dealt with. */
   readonly #written = new Set<string>();
   readonly #pieces = new Set<string>();
-  /** What the tasks that finished before a pause had read. */
-  readonly #resumed: string[] = [];
+  /** What was read outside the state: before a pause, or on the way in. */
+  readonly #carried: string[] = [];
 
   constructor(run: Run) {
     this.#run = run;
@@ -39,10 +53,6 @@ export class StateTracker {
     const repeats = (key: string): boolean =>
       (key === SENDS && run.isAgent) || (key === START && START in nodes);
     this.#channels = Object.entries(channels).filter(([key]) => !isSignal(key) && !repeats(key));
-  }
-
-  get hasMessages(): boolean {
-    return this.#lists.size > 0;
   }
 
   /** The tasks of an unfinished step whose results are saved, other than in messages that carry marks. */
@@ -59,9 +69,12 @@ export class StateTracker {
     const { session, loop } = this.#run;
     if (!loop.checkpointer) return;
     await this.settle("checkpoint");
-    for (const task of loop.isResuming ? this.#savedTasks() : []) {
+    if (!loop.isResuming) return;
+    if (!this.#run.isAgent)
+      this.#carried.push(...((await recallOrigin(session, subjectOfPause(this.#run))) ?? []));
+    for (const task of this.#savedTasks()) {
       const origin = await recallOrigin(session, subjectOfTask(task));
-      this.#resumed.push(...(origin ?? [await recordUnattributed(session, "saved task result")]));
+      this.#carried.push(...(origin ?? [await recordUnattributed(session, "saved task result")]));
     }
   }
 
@@ -71,9 +84,13 @@ export class StateTracker {
     for (const task of loop.checkpointer ? this.#savedTasks() : []) {
       await rememberOrigin(session, subjectOfTask(task), frontier.inputs());
     }
+    // The nodes of a custom graph may have passed on what they read by other ways than the state.
+    if (loop.checkpointer && !this.#run.isAgent && Object.keys(loop.tasks).length > 0) {
+      await rememberOrigin(session, subjectOfPause(this.#run), frontier.inputs());
+    }
     for (const key of this.#written) {
-      const { value, origin = [] } = this.#values.get(key) ?? {};
-      for (const piece of this.#newPieces(value)) await rememberOrigin(session, piece, origin);
+      const { value, shadow, origin = [] } = this.#values.get(key) ?? {};
+      for (const piece of shadow ? this.#newPieces(value) : []) await rememberOrigin(session, piece, origin);
     }
   }
 
@@ -81,18 +98,38 @@ export class StateTracker {
     return piecesOf(value).filter((piece) => !this.#pieces.has(piece) && this.#pieces.add(piece));
   }
 
-  async settle(writer: Writer): Promise<void> {
+  /** After the step that applies the input, whose routers are the graph's own code and may send work to nodes. */
+  async settleStart(): Promise<void> {
+    await this.settle(
+      "input",
+      this.#channels.filter(([key]) => key !== SENDS),
+    );
+    if (!this.#run.isAgent)
+      await this.settle(
+        "nodes",
+        this.#channels.filter(([key]) => key === SENDS),
+      );
+  }
+
+  async settle(writer: Writer, channels = this.#channels): Promise<void> {
     const run = this.#run;
+    if (writer === "input" && !run.isAgent) {
+      const known = new Set(run.stepInputs);
+      this.#carried.push(...run.frontier.inputs().filter((node) => !known.has(node)));
+    }
     const changed: [string, Channel, unknown][] = [];
     let shrank = false;
-    for (const [key, channel] of this.#channels) {
+    for (const [key, channel] of channels) {
       const value = channel.isAvailable() ? channel.get() : undefined;
       const list = isMessage(value) ? [value] : value;
       const previous = this.#values.get(key);
       if (Array.isArray(list) && list.length > 0 && list.every(isMessage)) {
         this.#values.delete(key);
         shrank = (await this.#settleList(key, list, writer, list === value)) || shrank;
-      } else if (!previous || !matchesShadow(value, previous.shadow)) {
+      } else if (
+        !previous ||
+        !(previous.shadow ? matchesShadow(value, previous.shadow) : value === previous.value)
+      ) {
         shrank = this.#lists.delete(key) || shrank;
         changed.push([key, channel, value]);
       }
@@ -108,7 +145,7 @@ export class StateTracker {
     const { frontier, everything, entry, stateInputs } = this.#run;
     if (writer === "nodes") everything.consumeAll(frontier.inputs());
     const messages = [...this.#lists.values()].flatMap(({ nodes }) => nodes);
-    frontier.restart([...entry, ...messages, ...stateInputs, ...this.#resumed]);
+    frontier.restart([...entry, ...messages, ...stateInputs, ...this.#carried]);
   }
 
   /** Returns whether a message was removed or replaced. */
@@ -126,7 +163,8 @@ export class StateTracker {
       // A node put it there by hand, and may share it with other runs.
       for (let index = kept; index < list.length; index++) {
         const message = list[index] as Message;
-        if (!wasSighted(message) && !hasMark(message)) list[index] = copyMessage(message);
+        if (!run.recorder.owns(message) && (wasSighted(message) || !hasMark(message)))
+          list[index] = copyMessage(message);
       }
     }
     const rest = list.slice(kept);
@@ -149,19 +187,20 @@ export class StateTracker {
   }
 
   async #settleValues(changed: [string, Channel, unknown][], writer: Writer): Promise<void> {
-    const { session, frontier, loop, thread } = this.#run;
+    const { session, frontier, loop, thread, entry } = this.#run;
     let step: string | undefined;
     for (const [key, channel, value] of changed) {
-      const shadow = castShadow(value);
+      const shadow = shadowOf(value);
       let origin: readonly string[];
       if (isEmpty(value)) origin = [];
+      else if (!shadow && writer !== "nodes") origin = entry;
       else if (writer === "checkpoint") origin = await this.#restoredOrigin(key, value);
       else if (writer === "input") origin = await this.#inputOrigin(channel, value);
       else origin = [(step ??= await session.join(frontier.inputs(), "state"))];
       this.#values.set(key, { value, shadow, origin });
       if (writer === "nodes") this.#written.add(key);
-      if (writer !== "checkpoint" && loop.checkpointer && !isEmpty(value)) {
-        await rememberOrigin(session, subjectOf(["state", key], value), origin, thread);
+      if (writer !== "checkpoint" && loop.checkpointer && shadow && !isEmpty(value)) {
+        await rememberOrigin(session, subjectOf(["state", thread, key], value), origin);
       }
     }
     if (step !== undefined) frontier.restart([step]);
@@ -173,7 +212,7 @@ export class StateTracker {
     const isDefault = loop.checkpoint.channel_versions[key] === undefined;
     this.#newPieces(value);
     if (isDefault) return [];
-    const origin = await recallOrigin(session, subjectOf(["state", key], value), thread);
+    const origin = await recallOrigin(session, subjectOf(["state", thread, key], value));
     return origin ?? [await recordUnattributed(session, `state:${key}`)];
   }
 

@@ -1,60 +1,71 @@
 import { recallOrigin, rememberOrigin } from "../../session/origins.js";
-import { assertLive, currentScope, type Scope } from "../../session/scope.js";
+import { currentScope, isLive, type Scope } from "../../session/scope.js";
 import { recordUnattributed } from "../../session/unattributed.js";
-import { patch } from "./patch.js";
+import { admit } from "../messages/identify.js";
+import { copySighted, Recorder } from "../messages/recorder.js";
+import { definer, patch } from "./patch.js";
 import type { Store, StoreItem } from "./shapes.js";
-import { subjectOf } from "./state-values.js";
+import { messagesWithin, subjectOf } from "./state-values.js";
 
 const subjectOfItem = ({ namespace, key, value }: StoreItem): string =>
   subjectOf(["store", namespace, key], value);
 
-async function read({ session, computation }: Scope, items: readonly StoreItem[]): Promise<void> {
-  for (const item of computation ? items : []) {
-    const origin = await recallOrigin(session, subjectOfItem(item));
+async function read(scope: Scope | undefined, items: readonly StoreItem[]): Promise<void> {
+  if (!scope || !isLive(scope)) return;
+  const { session, computation } = scope;
+  for (const item of items) {
     const place = `store:${[...item.namespace, item.key].join("/")}`;
-    computation?.consumeAll(origin ?? [await recordUnattributed(session, place)]);
+    const origin = await recallOrigin(session, subjectOfItem(item));
+    if (computation) computation.consumeAll(origin ?? [await recordUnattributed(session, place)]);
+    else for (const node of origin ?? []) session.returned.add(node);
   }
 }
 
+/** An item that is not noted here, as one that a late callback writes, is unattributed when it is read. */
+async function write(scope: Scope | undefined, item: StoreItem): Promise<void> {
+  if (!scope || !isLive(scope) || scope.caller) return;
+  const { session, computation } = scope;
+  const known = computation?.inputs() ?? [...session.returned];
+  const held = computation
+    ? []
+    : await admit(Recorder.of(session), messagesWithin(item.value).map(copySighted), []);
+  const inputs = [...new Set([...known, ...held])];
+  const origin = inputs.length > 1 ? [await session.join(inputs, "state")] : inputs;
+  await rememberOrigin(session, subjectOfItem(item), origin);
+}
+
 /** An item carries its writer's ancestry to its readers. One that this session did not write is unattributed. */
-export function hookStores(prototype: Store): void {
+export function hookStores(store: Store): void {
+  // A store may define any of them itself, as PostgresStore does.
+  const ownerOf = (method: keyof Store): Store => definer(store, method) ?? store;
   patch(
-    prototype,
+    ownerOf("put"),
     "put",
     (original) =>
       async function (this: Store, namespace, key, value, ...rest) {
-        const scope = currentScope();
-        if (scope) {
-          assertLive(scope);
-          const { session, computation, caller } = scope;
-          // What another session's tool body writes through this one cannot be traced here.
-          const inputs =
-            computation?.inputs() ?? (caller ? [await recordUnattributed(session, "another session")] : []);
-          const origin = inputs.length > 1 ? [await session.join(inputs, "state")] : inputs;
-          await rememberOrigin(session, subjectOfItem({ namespace, key, value }), origin);
-        }
+        await write(currentScope(), { namespace, key, value });
         return original.call(this, namespace, key, value, ...rest);
       },
   );
   patch(
-    prototype,
+    ownerOf("get"),
     "get",
     (original) =>
       async function (this: Store, ...args) {
         const scope = currentScope();
         const item = await original.apply(this, args);
-        if (scope && item) await read(scope, [item]);
+        if (item) await read(scope, [item]);
         return item;
       },
   );
   patch(
-    prototype,
+    ownerOf("search"),
     "search",
     (original) =>
       async function (this: Store, ...args) {
         const scope = currentScope();
         const items = await original.apply(this, args);
-        if (scope) await read(scope, items);
+        await read(scope, items);
         return items;
       },
   );

@@ -1,56 +1,55 @@
-import { Command, GraphInterrupt, isGraphInterrupt } from "@langchain/langgraph";
-import { failClosed } from "../../session/active-session.js";
+import { GraphInterrupt, isGraphInterrupt } from "@langchain/langgraph";
 import type { Computation } from "../../session/computation.js";
 import { isApprovalRequest } from "./approvals.js";
 import type { Run } from "./run.js";
-import { isCommand } from "./updates.js";
-
-/** A tool call whose body has returned. */
-export interface FinishedCall {
-  key: string;
-  json: string;
-  returned: unknown;
-  /** What the body had read. */
-  inputs: string[];
-  approvedBy?: string | undefined;
-  /** It must not run again even if the pause is the app's own: it was approved, or is a ToolNode's. */
-  once: boolean;
-}
-
-/** Stored in the ledger at `finished/<task id>`. `data` is the checkpointer's encoding of the calls, in base64. */
-interface SavedCalls {
-  version: 1;
-  type: string;
-  data: string;
-}
+import { loadCalls, type SavedCall, saveCalls } from "./saved-calls.js";
+import { type Config, taskIdOf } from "./shapes.js";
+import { type Scratchpad, TaskCounters } from "./task-counters.js";
 
 /**
  * One execution of a graph node. LangGraph runs a paused node again from its start, so the calls that had
- * finished in it are saved, and their results given back instead of repeating their effects.
+ * ended in it are saved, and their results given back instead of repeating their effects.
  */
 export class Task {
   readonly run: Run;
   readonly id: string | undefined;
   readonly computation: Computation;
+  readonly input: unknown;
   /** What the node could read when it began. */
   readonly seeds: readonly string[];
   /** For an agent's model node, the name that it gives each answer. */
   readonly modelName: string | undefined;
+  /** The tools that have been checked in the node. */
+  readonly checked: string[] = [];
   /** Calls that a model streamed to this node without finishing their arguments. */
-  readonly unfinishedCallIds = new Set<string | undefined>();
-  /** How many graphs have been started in the node. */
-  subRuns = 0;
-  readonly #running = new Set<Promise<unknown>>();
-  readonly #finished: FinishedCall[] = [];
-  readonly #pauses: unknown[] = [];
-  #saved: Promise<FinishedCall[]> | undefined;
+  readonly unfinishedCalls: { name: string; given: string }[] = [];
+  /** Only a run that can pause has this. */
+  readonly #journal:
+    | {
+        /** Calls and sub-runs in progress, with the code that started each. */
+        running: Map<Promise<unknown>, Computation>;
+        requests: { pause: GraphInterrupt; in: Computation }[];
+        calls: Map<string, SavedCall>;
+        counters: Map<string | undefined, TaskCounters>;
+        loaded?: Promise<SavedCall[]>;
+      }
+    | undefined;
 
-  constructor(run: Run, id: string | undefined, computation: Computation, modelName: string | undefined) {
+  constructor(
+    run: Run,
+    id: string | undefined,
+    computation: Computation,
+    input: unknown,
+    modelName?: string,
+  ) {
+    this.input = input;
     this.run = run;
     this.id = id;
     this.computation = computation;
     this.seeds = run.stepInputs;
     this.modelName = modelName;
+    if (run.canPause)
+      this.#journal = { running: new Map(), requests: [], calls: new Map(), counters: new Map() };
   }
 
   /** Whether `id` is this task's, or that of a task which this one runs in. */
@@ -58,62 +57,80 @@ export class Task {
     return id === this.id || (this.run.outerTask?.isWithin(id) ?? false);
   }
 
-  /** Makes a pause wait for `call`, whose effect would otherwise be lost and then repeated. */
-  track<T>(call: Promise<T>): Promise<T> {
-    if (!this.run.canPause) return call;
-    this.#running.add(call);
-    const forget = (): boolean => this.#running.delete(call);
-    call.then(forget, (error: unknown) => forget() && isGraphInterrupt(error) && this.#pauses.push(error));
-    return call;
+  /** Makes a pause wait for `work`, whose effect would otherwise be lost and then repeated. */
+  track<T>(work: Promise<T>, starter: Computation): Promise<T> {
+    const journal = this.#journal;
+    if (!journal) return work;
+    journal.running.set(work, starter);
+    work.then(
+      () => journal.running.delete(work),
+      (error: unknown) => {
+        journal.running.delete(work);
+        const asks = isGraphInterrupt(error) && error.interrupts.some(isApprovalRequest);
+        if (asks) journal.requests.push({ pause: error, in: starter });
+      },
+    );
+    return work;
   }
 
-  noteFinished(call: FinishedCall): void {
-    if (this.run.canPause) this.#finished.push(call);
+  /** `config`, with the functional tasks that are started through it tracked. */
+  trackingTasks(config: Config | undefined): Config | undefined {
+    const start = config?.configurable?.__pregel_call;
+    if (!this.#journal || typeof start !== "function") return config;
+    const __pregel_call = (...args: unknown[]): Promise<unknown> =>
+      this.track(start(...args), this.computation);
+    return { ...config, configurable: { ...config?.configurable, __pregel_call } };
+  }
+
+  /** Waits for all that `starter` has in progress. */
+  async settle(starter: Computation): Promise<void> {
+    for (;;) {
+      const running = [...(this.#journal?.running ?? [])].filter(([, by]) => by.isWithin(starter));
+      if (running.length === 0) return;
+      await Promise.allSettled(running.map(([work]) => work));
+    }
+  }
+
+  /** A request for approval that was thrown in `code`. It stands even if a `catch` has swallowed it. */
+  requestIn(code: Computation): GraphInterrupt | undefined {
+    return this.#journal?.requests.find((request) => request.in.isWithin(code))?.pause;
+  }
+
+  /** The counters of the LangGraph task that `config` belongs to: this one, or a functional task within it. */
+  countersOf(config: Config | undefined): TaskCounters | undefined {
+    const scratchpad = config?.configurable?.__pregel_scratchpad as Scratchpad | undefined;
+    if (!this.#journal || !scratchpad) return undefined;
+    const { counters } = this.#journal;
+    const id = taskIdOf(config);
+    if (!counters.has(id)) counters.set(id, new TaskCounters(scratchpad));
+    return counters.get(id);
+  }
+
+  note(call: SavedCall): void {
+    this.#journal?.calls.set(call.key, call);
   }
 
   /** Undefined unless this node was paused before. */
-  finishedEarlier(): Promise<FinishedCall[]> | undefined {
-    const { loop, session, canPause } = this.run;
-    const { ledger } = session;
-    if (this.#saved || !canPause || !ledger) return this.#saved;
-    const wasPaused = loop.checkpointPendingWrites.some(
-      ([task, channel]) => task === this.id && channel === "__interrupt__",
-    );
-    if (!wasPaused) return undefined;
-    return (this.#saved = failClosed(async () => {
-      const [entry] = await ledger.read(session.key, [`finished/${this.id}`]);
-      if (entry === undefined) return [];
-      const { type, data }: SavedCalls = JSON.parse(entry);
-      const calls = (await loop.checkpointer?.serde.loadsTyped(
-        type,
-        Buffer.from(data, "base64"),
-      )) as FinishedCall[];
-      return calls.map((call) =>
-        isCommand(call.returned) ? { ...call, returned: new Command(call.returned as never) } : call,
-      );
-    }));
+  savedCalls(): Promise<SavedCall[]> | undefined {
+    const { id } = this;
+    if (!this.#journal || id === undefined) return undefined;
+    const writes = this.run.loop.checkpointPendingWrites;
+    if (!writes.some(([task, channel]) => task === id && channel === "__interrupt__")) return undefined;
+    return (this.#journal.loaded ??= loadCalls(this.run, id));
   }
 
-  /** Saves the finished calls, and gives the error to throw: `pause` and every other request for approval. */
+  /** Saves the calls, and gives the error to throw: `pause` and every other request for approval. */
   async pause(pause: GraphInterrupt): Promise<GraphInterrupt> {
-    const { session, loop, canPause } = this.run;
-    if (!canPause) return pause;
-    while (this.#running.size > 0) await Promise.allSettled(this.#running);
-    const requests = (this.#pauses as GraphInterrupt[])
-      .flatMap(({ interrupts }) => interrupts)
-      .filter(isApprovalRequest);
-    const interrupts = [...new Set([...pause.interrupts, ...requests])];
+    if (!this.#journal || this.id === undefined) return pause;
+    await this.settle(this.computation);
+    const { requests, calls } = this.#journal;
+    const asked = requests.flatMap((request) => request.pause.interrupts).filter(isApprovalRequest);
+    const interrupts = [...new Set([...pause.interrupts, ...asked])];
     const forApproval = interrupts.some(isApprovalRequest);
-    const calls = this.#finished.filter((call) => call.once || forApproval);
-    const { ledger } = session;
-    const { checkpointer } = loop;
-    if (calls.length > 0 && ledger && checkpointer) {
-      await failClosed(async () => {
-        const [type, bytes] = await checkpointer.serde.dumpsTyped(calls);
-        const saved: SavedCalls = { version: 1, type, data: Buffer.from(bytes).toString("base64") };
-        await ledger.put(session.key, `finished/${this.id}`, JSON.stringify(saved));
-      });
-    }
+    // Those saved earlier stay saved, also if this attempt did not get as far as them.
+    const earlier = ((await this.savedCalls()) ?? []).filter(({ key }) => !calls.has(key));
+    const kept = [...calls.values()].filter((call) => call.once || forApproval);
+    await saveCalls(this.run, this.id, [...earlier, ...kept]);
     return interrupts.length === pause.interrupts.length ? pause : new GraphInterrupt(interrupts);
   }
 }

@@ -1,13 +1,13 @@
 import { InstrumentationError } from "../../errors.js";
 import { authorize } from "../../session/authorize.js";
 import { Computation } from "../../session/computation.js";
-import { denialText } from "../../session/denial.js";
+import { DeniedError, denialText } from "../../session/denial.js";
 import { assertLive, currentScope, fatal, inScope, type Scope } from "../../session/scope.js";
 import { canonicalJson } from "../messages/canonical.js";
 import { derive } from "../messages/identify.js";
-import { Recorder, wasSighted } from "../messages/recorder.js";
+import { Recorder } from "../messages/recorder.js";
 import { settings } from "../settings.js";
-import { type Ambient, ambientOf } from "./ambient.js";
+import { type Ambient, ambientOf, tracked } from "./ambient.js";
 import { copyMessage, isMessage, type Message, type ToolCall } from "./message-objects.js";
 import { markOutput } from "./node-guard.js";
 import { definer, patch } from "./patch.js";
@@ -16,14 +16,7 @@ import { customGraphRefusal } from "./run-guard.js";
 import { type Config, isAgentNode, type Tool, type ToolNode } from "./shapes.js";
 import { assertCheckable, requireSessionIfAsked } from "./tool-hooks.js";
 import { answerWith, answerWithText, errorMessage } from "./tool-results.js";
-import { replaceMessages } from "./updates.js";
-
-function lastModelMessage(state: unknown): Message | undefined {
-  const messages = Array.isArray(state) ? state : (state as { messages?: unknown } | undefined)?.messages;
-  return Array.isArray(messages)
-    ? messages.findLast((item) => isMessage(item) && item.type === "ai")
-    : undefined;
-}
+import { messagesOf, replaceMessages } from "./updates.js";
 
 /** Tells `call` from the others of its message, whose ids may repeat or be missing. Undefined if it is not there. */
 function placeOf({ tool_calls: calls = [] }: Message, call: ToolCall, config: Config): string | undefined {
@@ -69,7 +62,7 @@ async function markAnswer(
 ): Promise<unknown> {
   const recorder = Recorder.of(frame.session);
   if (isMessage(output) && dispatched.has(call.name) && recorder.nodeOf(output) !== undefined) return output;
-  if (dispatched.has(call.name)) return markOutput(frame, output, false);
+  if (dispatched.has(call.name)) return markOutput(frame, output);
   let answer: Message | undefined;
   const replaced = replaceMessages(output, (message) => {
     if (answer || message.type !== "tool" || message.tool_call_id !== call.id) return message;
@@ -78,7 +71,13 @@ async function markAnswer(
   });
   if (answer) await answerWith(frame, answer, { output: call.name });
   else if (!isMessage(output)) await answerWithText(frame, call.name, "", { output: call.name });
-  return markOutput(frame, replaced, false);
+  return markOutput(frame, replaced);
+}
+
+/** Middleware that invokes a tool itself with plain arguments gets a denial as an error, which LangChain wraps. */
+function denialWithin(error: unknown): DeniedError | undefined {
+  if (error instanceof DeniedError) return error;
+  return error instanceof Error && error.cause !== error ? denialWithin(error.cause) : undefined;
 }
 
 async function dispatch(
@@ -90,18 +89,20 @@ async function dispatch(
 ): Promise<unknown> {
   const { computation: parent, session } = outer;
   const seeds = parent.inputs();
-  const found = lastModelMessage(state);
+  const found = messagesOf(state).findLast(({ type }) => type === "ai");
   let request = found && run.recorder.nodeOf(found);
   if (found && request === undefined) {
     const scratch = new Computation(session, seeds);
-    [request] = await derive(scratch, [found], { mark: wasSighted(found) });
+    [request] = await derive(scratch, [found], { mark: run.recorder.owns(found) });
   }
   const place = found && placeOf(found, call, config);
-  const key = place === undefined ? parent.nextKey(call.name) : `${run.thread ?? ""}/${request}/${place}`;
+  const key =
+    place === undefined ? parent.nextKey(call.name) : `${run.thread ?? run.frontier.key}/${request}/${place}`;
   const frame = new Computation(session, seeds, { parent, request, key });
   const dispatched = new Set<string>();
   const adapter: Ambient = { ...ambientOf(outer), dispatched };
   const scope: Scope = { ...outer, computation: frame, adapter };
+  const unexpose = run.expose(frame);
   try {
     const tool = node.tools.find(({ name }) => name === call.name);
     if (request !== undefined && run.history.has(request)) {
@@ -116,7 +117,12 @@ async function dispatch(
     const output = await inScope(scope, runTool);
     assertLive(scope);
     return await markAnswer(frame, call, output, dispatched);
+  } catch (error) {
+    const denial = denialWithin(error);
+    if (!denial) throw error;
+    return await answerWith(frame, errorMessage(call, denial.message), {});
   } finally {
+    unexpose?.();
     frame.close();
     parent.absorb(seeds, frame);
   }
@@ -166,7 +172,7 @@ export function hookToolNode(node: ToolNode): void {
           return original.apply(this, args);
         }
         assertLive(scope);
-        const { run, task } = ambientOf(scope);
+        const { run } = ambientOf(scope);
         const { computation } = scope;
         if (!settings.customGraphs && !(run?.isAgent && isAgentNode(this))) {
           throw fatal(
@@ -179,7 +185,7 @@ export function hookToolNode(node: ToolNode): void {
           throw fatal(scope, new InstrumentationError("unguarded_graph", problem));
         }
         const answer = dispatch({ ...scope, computation }, run, this, args, () => original.apply(this, args));
-        return task ? task.track(answer) : answer;
+        return tracked(scope, answer);
       },
   );
 }

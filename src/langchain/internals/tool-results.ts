@@ -6,7 +6,8 @@ import { derive } from "../messages/identify.js";
 import { hasMark, type Standing } from "../messages/mark.js";
 import { Recorder } from "../messages/recorder.js";
 import { copyMessage, type Message, type ToolCall } from "./message-objects.js";
-import { replaceMessages } from "./updates.js";
+import { messagesWithin } from "./state-values.js";
+import { isCommand, replaceMessages } from "./updates.js";
 
 export function errorMessage({ id, name }: Pick<ToolCall, "id" | "name">, content: string): Message {
   return new ToolMessage({
@@ -87,7 +88,10 @@ export async function recordOutcome(
     const isOwn = isWhole && ![returned].flat().includes(message);
     return (answer = isOwn ? message : copyMessage(message));
   });
-  const ok = answer?.status !== "error";
+  const reports = answer ? [answer] : isCommand(output) ? messagesWithin(output.update) : [];
+  const ok = !reports.some(
+    (message) => message.status === "error" && (answer || message.tool_call_id === callId),
+  );
   const standing: Standing = ok ? { tool: { name, arguments: json } } : { output: name };
   if (approvedBy !== undefined) standing.approvedBy = approvedBy;
   if (answer) await answerWith(body, answer, standing);

@@ -14,6 +14,12 @@ export const isCommand = (value: unknown): value is Command => isObject(value) &
 export const changeCommand = (command: Command, fields: Partial<Command>): Command =>
   Object.assign(Object.create(Object.getPrototypeOf(command)), command, fields);
 
+/** The conversation in a node's input. */
+export function messagesOf(state: unknown): readonly Message[] {
+  const messages = isObject(state) && !Array.isArray(state) ? state.messages : state;
+  return Array.isArray(messages) && (messages.length === 0 || isMessage(messages.at(-1))) ? messages : [];
+}
+
 type Replace = (message: Message) => Message;
 
 /** `Array.map`, but it returns `items` itself if nothing changed. */

@@ -52,7 +52,12 @@ function isRenamedAnswer(recorder: Recorder, message: Message, former: string | 
   );
 }
 
-async function draftOf(recorder: Recorder, message: Message, read: readonly string[]): Promise<Draft> {
+async function draftOf(
+  recorder: Recorder,
+  message: Message,
+  read: readonly string[],
+  output?: string,
+): Promise<Draft> {
   let former = recorder.formerNodeOf(message);
   if (isRenamedAnswer(recorder, message, former))
     return { message, standing: {}, inputs: [former as string] };
@@ -60,7 +65,7 @@ async function draftOf(recorder: Recorder, message: Message, read: readonly stri
   if (former === undefined && hasMark(message))
     [former] = await recorder.recordUnattributed([message], { sight: false });
   const inputs = former === undefined || read.includes(former) ? read : [...read, former];
-  return { message, standing: { derived: true }, inputs };
+  return { message, standing: { derived: true, ...(output !== undefined && { output }) }, inputs };
 }
 
 export interface DeriveOptions {
@@ -68,6 +73,8 @@ export interface DeriveOptions {
   mark: boolean;
   /** Nodes derived earlier, by metadata, so that a rewrite that is repeated at every step is one node. */
   reuse?: Map<string, Mark> | undefined;
+  /** The tool in whose place a new message answers, if any. */
+  answersFor?: ((message: Message) => string | undefined) | undefined;
 }
 
 /**
@@ -77,7 +84,7 @@ export interface DeriveOptions {
 export async function derive(
   computation: Computation,
   messages: readonly Message[],
-  { mark, reuse }: DeriveOptions,
+  { mark, reuse, answersFor }: DeriveOptions,
 ): Promise<string[]> {
   const recorder = Recorder.of(computation.session);
   const nodes = await recorder.verify(messages);
@@ -93,7 +100,7 @@ export async function derive(
     const key = reuse ? (messageContent(message, {}).metadata as string) : "";
     const earlier = reuse?.get(key);
     if (earlier) accept(index, earlier);
-    else pending.push({ index, key, draft: await draftOf(recorder, message, read) });
+    else pending.push({ index, key, draft: await draftOf(recorder, message, read, answersFor?.(message)) });
   }
   const marks = await recorder.describe(pending.map(({ draft }) => draft));
   pending.forEach(({ index, key, draft }, position) => {

@@ -21,7 +21,7 @@ interface Sighting {
   shadow: Shadow;
   /** Stands for the session, without keeping its graph alive. */
   token: object;
-  unattributed: boolean;
+
   /** Lets a later turn present the mark without serializing the message again. */
   proof?: { entity: string | undefined; hash: Uint8Array } | undefined;
   unmarked?: Message;
@@ -49,7 +49,7 @@ export function copySighted(message: Message): Message {
   return copy;
 }
 
-/** Whether this object has been identified before, whatever has been done to it since. */
+/** Whether any session has identified this object. */
 export const wasSighted = (message: Message): boolean => sightings.has(message);
 
 /** What a model is handed in place of `message`, which must have been identified just before. */
@@ -91,8 +91,9 @@ export class Recorder {
     return sighting?.token === this.#token ? sighting.node : undefined;
   }
 
-  isUnattributed(message: Message): boolean {
-    return sightings.get(message)?.unattributed === true;
+  /** Whether this session was the last to identify the object, whatever has been done to it since. */
+  owns(message: Message): boolean {
+    return sightings.get(message)?.token === this.#token;
   }
 
   /** The node that an edited message used to be, if this session knows it. */
@@ -107,9 +108,9 @@ export class Recorder {
     return this.#verified.get(node)?.content;
   }
 
-  #sight(message: Message, node: string, unattributed = false, proof?: Sighting["proof"]): void {
+  #sight(message: Message, node: string, proof?: Sighting["proof"]): void {
     const shadow = castShadow(watchedFields(message));
-    sightings.set(message, { node, shadow, token: this.#token, unattributed, proof });
+    sightings.set(message, { node, shadow, token: this.#token, proof });
   }
 
   mark(message: Message, mark: Mark): void {
@@ -161,7 +162,7 @@ export class Recorder {
     const nodes = new Map([...snapshots.keys()].map((alias, index) => [alias, ids[index] as string]));
     return messages.map((message, index) => {
       const node = nodes.get(aliases[index] as string) as string;
-      if (sight) this.#sight(message, node, true);
+      if (sight) this.#sight(message, node);
       return node;
     });
   }
@@ -190,7 +191,7 @@ export class Recorder {
       const batch = claims.slice(start, start + BATCH);
       for (const { index, mark, content, hash } of await failClosed(() => accepted(this.#session, batch))) {
         this.#verified.set(mark.node, { origin: mark.origin, content });
-        this.#sight(messages[index] as Message, mark.node, false, { entity, hash });
+        this.#sight(messages[index] as Message, mark.node, { entity, hash });
         nodes[index] = mark.node;
       }
     }

@@ -11,7 +11,12 @@ const REASON_FIELDS = [
 ];
 const CUT_SHORT = /^(length|max_tokens|max_output_tokens|model_context_window_exceeded|content_filter)$/i;
 
-function wasCutShort({ response_metadata: metadata = {}, additional_kwargs: extra = {} }: Message): boolean {
+/** What a provider says of an answer beside the message. A streamed answer has its finish reason only here. */
+type GenerationInfo = Record<string, unknown> | undefined;
+
+function wasCutShort(message: Message, info: GenerationInfo): boolean {
+  const metadata = { ...info, ...message.response_metadata };
+  const extra = message.additional_kwargs ?? {};
   const reasons = REASON_FIELDS.flatMap((field) => [metadata[field], extra[field]]);
   return (
     metadata.status === "incomplete" || reasons.some((reason) => isString(reason) && CUT_SHORT.test(reason))
@@ -47,7 +52,7 @@ function isJson(text: string): boolean {
  * The calls whose arguments the model did not finish, with what it had written. LangChain completes streamed
  * JSON, so `{"amount":12` passes for a call of 12 where the model meant 1200.
  */
-export function unfinishedCalls(message: Message): Map<ToolCall, string> {
+export function unfinishedCalls(message: Message, info?: GenerationInfo): Map<ToolCall, string> {
   const unfinished = new Map<ToolCall, string>();
   const calls = message.tool_calls ?? [];
   for (const call of calls) {
@@ -55,14 +60,14 @@ export function unfinishedCalls(message: Message): Map<ToolCall, string> {
     const broken = texts.find((text) => text !== "" && !isJson(text));
     // Without the raw text, the last call of an answer that was cut short cannot be told from a whole one.
     const doubtful = call === calls.at(-1) && !texts.some(Boolean) && !message.invalid_tool_calls?.length;
-    if (broken !== undefined || (doubtful && wasCutShort(message))) unfinished.set(call, broken ?? "");
+    if (broken !== undefined || (doubtful && wasCutShort(message, info))) unfinished.set(call, broken ?? "");
   }
   return unfinished;
 }
 
 /** Moves unfinished calls to `invalid_tool_calls`, as an answer that was not streamed has them. */
-export function withdrawUnfinishedCalls(message: Message): void {
-  const unfinished = unfinishedCalls(message);
+export function withdrawUnfinishedCalls(message: Message, info?: GenerationInfo): void {
+  const unfinished = unfinishedCalls(message, info);
   if (unfinished.size === 0) return;
   const ids = new Set([...unfinished.keys()].map((call) => call.id));
   const invalid = [...unfinished].map(([{ id, name }, args]) => ({

@@ -49,7 +49,7 @@ export interface Fallback {
   facts: readonly Fact[];
 }
 
-export interface SessionHostOptions {
+interface SessionHostOptions {
   /** Compiles text from a client or the store. It must read no files: see `compileUploadedPolicy`. */
   compile: (source: string) => Policy;
   store?: Store;

@@ -5,7 +5,7 @@ import { isRecord } from "./registry.js";
 export type Scalar = string | number | boolean;
 
 /** Who is asking. All of it comes from the grant, none from the child. */
-export interface ResourceCheckContext {
+interface ResourceCheckContext {
   tenant: string;
   subject: string;
   grantId: string;

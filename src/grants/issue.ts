@@ -10,7 +10,7 @@ const DEFAULT_TOOL_CALLS = 25;
 const DEFAULT_TTL_SECONDS = 600;
 
 /** The call that delegates. */
-export interface Delegation extends GrantSurroundings {
+interface Delegation extends GrantSurroundings {
   /** The same when that call is resumed or its run is continued, and unique otherwise. */
   callKey: string;
   delegate: string;

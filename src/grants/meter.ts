@@ -3,7 +3,7 @@ import type { Grant } from "./grant.js";
 import { type GrantHome, keys, toUnits } from "./stored.js";
 
 /** Why a call cannot be paid for. */
-export type Shortfall = "closed" | "calls" | "spend";
+type Shortfall = "closed" | "calls" | "spend";
 
 /** Claims calls and spending from a grant and all its ancestors at once. */
 export class Meter {

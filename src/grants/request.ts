@@ -49,7 +49,7 @@ export interface Catalog {
   describe(value: object): CatalogTool | undefined;
 }
 
-export interface RequestedTool extends CatalogTool {
+interface RequestedTool extends CatalogTool {
   constrained: string[];
 }
 

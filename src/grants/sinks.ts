@@ -24,7 +24,7 @@ export function jsonLinesSink(path: string | URL): EvidenceSink {
 type Attributes = Record<string, string | number | boolean | string[]>;
 
 /** The part of OpenTelemetry's `Tracer` that is used, so that Forebear need not depend on its API package. */
-export interface EvidenceTracer {
+interface EvidenceTracer {
   startSpan(
     name: string,
     options: { startTime: Date; attributes: Attributes },

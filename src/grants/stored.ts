@@ -47,7 +47,7 @@ export function encodeGrant(grant: Grant): string {
   return JSON.stringify({ version: VERSION, ...grant });
 }
 
-export function decodeGrant(text: string): Grant {
+function decodeGrant(text: string): Grant {
   const { version, ...grant } = JSON.parse(text) as Grant & { version: unknown };
   if (version === VERSION) return grant;
   const problem = `has format version ${JSON.stringify(version)}, and this release reads ${VERSION}`;

@@ -31,7 +31,7 @@ function assignLanes(messages: readonly Message[]): number[] {
 
 const y = (index: number): number => (index + 0.5) * ROW_HEIGHT;
 
-export interface Drawing {
+interface Drawing {
   width: number;
   svg: Markup;
 }

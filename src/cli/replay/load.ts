@@ -7,7 +7,7 @@ import { type SessionFlags, sessionTerms } from "../support/session-options.js";
 import { type Conversation, readConversations } from "./conversations.js";
 import { replayMessages } from "./run.js";
 
-export interface LoadOptions extends SessionFlags {
+interface LoadOptions extends SessionFlags {
   file: string;
   /** An id, or a position from 1. Default: the file's only conversation. */
   conversation?: string | undefined;

@@ -29,7 +29,7 @@ export interface ReportedCall extends Origin {
   reasons: ReportedReason[];
 }
 
-export interface Change extends ReportedCall {
+interface Change extends ReportedCall {
   before: { verdict: Verdict; reasons: ReportedReason[] };
 }
 

@@ -18,7 +18,7 @@ export interface Expectation {
 }
 
 /** A message, and what is checked as soon as it is recorded. */
-export interface ScenarioNode {
+interface ScenarioNode {
   content: NodeContent;
   /** Positions of earlier nodes. */
   inputs: number[];

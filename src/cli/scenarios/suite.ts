@@ -14,7 +14,7 @@ export interface Suite {
 }
 
 /** What the command line gives to every file. */
-export interface SuiteDefaults {
+interface SuiteDefaults {
   terms: SessionTerms;
   functors: CustomFunctors;
   /** Tested in place of the file's own. */

@@ -1,7 +1,7 @@
 import { getSystemErrorMap } from "node:util";
 import { messageOf } from "../../datalog/source.js";
 
-export interface Place {
+interface Place {
   file: string;
   line?: number | undefined;
 }

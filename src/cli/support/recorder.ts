@@ -19,7 +19,7 @@ export function messageContent(
   return { text, role, agent, ...(tools.length > 0 && { tools }) };
 }
 
-export type Outcome = "success" | "error" | "denied";
+type Outcome = "success" | "error" | "denied";
 
 /** The answer to `call`. Only a success is a `ToolResult`, and a denial is not even a `ToolOutput`. */
 export function answerContent(

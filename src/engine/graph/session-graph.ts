@@ -31,7 +31,7 @@ export interface Cell extends InputList, Fork {
   readonly unreleasedReach: IndexSet;
 }
 
-export interface EdgeAttributes {
+interface EdgeAttributes {
   readonly messageIndex?: number | undefined;
   readonly proximal?: boolean | undefined;
   readonly entity?: string | undefined;

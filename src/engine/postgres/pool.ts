@@ -6,7 +6,7 @@ interface Queryable {
   off(event: "error", listener: ErrorListener): unknown;
 }
 
-export interface PostgresClient extends Queryable {
+interface PostgresClient extends Queryable {
   release(destroy?: boolean): void;
 }
 

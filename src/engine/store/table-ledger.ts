@@ -3,7 +3,7 @@ import type { Charge, Ledger, SessionKey } from "../ledger.js";
 import type { Store } from "./store.js";
 
 export type LedgerEntry = [key: string, value: string];
-export type LedgerValues = (string | undefined)[];
+type LedgerValues = (string | undefined)[];
 export type LedgerEdit<T> = (values: LedgerValues) => { result: T; writes: LedgerEntry[] };
 
 /** What a store provides for a ledger to be built on it. */

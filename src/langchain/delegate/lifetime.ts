@@ -51,7 +51,7 @@ export async function openGrant(
   }
 }
 
-export type Outcome<T> = ({ answer: T } | { error: unknown }) & { denied: DeniedCall[] };
+type Outcome<T> = ({ answer: T } | { error: unknown }) & { denied: DeniedCall[] };
 
 /**
  * Runs `child` under `grant` and closes the grant however it ends. Only a pause leaves the grant open, and is

@@ -1,7 +1,7 @@
 import type { Parsed } from "../../datalog/host.js";
 
 export type Json = null | boolean | number | string | Json[] | JsonObject;
-export interface JsonObject {
+interface JsonObject {
   [key: string]: Json;
 }
 
@@ -102,7 +102,7 @@ function readValue(token: string, text: string): Json | undefined {
 const SHORT_ESCAPES: Record<string, string> = { b: "\b", f: "\f", n: "\n", r: "\r", t: "\t" };
 
 /** Decodes JSON's escapes. An unknown one loses its backslash. */
-export function unescapeJson(text: string): string {
+function unescapeJson(text: string): string {
   return text.replace(/\\(?:u([\da-fA-F]{4})|(.))/gs, (_, hex: string | undefined, letter: string) =>
     hex === undefined ? (SHORT_ESCAPES[letter] ?? letter) : String.fromCharCode(Number.parseInt(hex, 16)),
   );

@@ -1,9 +1,9 @@
 /** The levels of confidentiality, from lowest to highest. */
 export const LEVELS = ["public", "internal", "confidential", "secret"] as const;
-export type Level = (typeof LEVELS)[number];
+type Level = (typeof LEVELS)[number];
 
 /** An argument of another tool. */
-export interface ArgumentOf<Tool extends string> {
+interface ArgumentOf<Tool extends string> {
   tool: Tool;
   argument: string;
 }

@@ -12,7 +12,7 @@ export interface Finding {
 /** What more rows do to a decision: let more calls through, fewer, or either (as inside an aggregate). */
 export type Effect = "opens" | "closes" | "either";
 
-export function flip(effect: Effect): Effect {
+function flip(effect: Effect): Effect {
   return effect === "either" ? effect : effect === "opens" ? "closes" : "opens";
 }
 

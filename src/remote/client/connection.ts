@@ -12,7 +12,7 @@ import { definitionOf, type Method } from "../wire/method.js";
 import { fromStatus } from "../wire/status.js";
 import { checkedSecret, type Settings } from "./settings.js";
 
-export interface CallOptions {
+interface CallOptions {
   /** True if the engine may safely see the call twice. No other call is retried. */
   idempotent: boolean;
   /** True for a batch of snapshots, where INVALID_ARGUMENT means that the engine rejects it. */

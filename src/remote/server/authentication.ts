@@ -25,14 +25,14 @@ export interface JwtOptions {
   jwks: string | URL | { keys: object[] };
 }
 
-export interface AuthenticationOptions {
+interface AuthenticationOptions {
   apiKeys?: readonly ApiKey[];
   jwt?: JwtOptions;
   noAuth?: boolean;
 }
 
 /** What authentication reads of a call. */
-export interface Credentialed {
+interface Credentialed {
   readonly metadata: Metadata;
   getAuthContext(): { sslPeerCertificate?: { subject?: { CN?: unknown } } };
 }

@@ -23,7 +23,7 @@ const SERVER_FAULTS = new Set(["internal", "storage", "unavailable"]);
 
 type Call = ServerUnaryCall<Buffer, Buffer> | ServerDuplexStream<Buffer, Buffer>;
 
-export interface Route {
+interface Route {
   /** Undefined admits any authenticated caller. */
   role: ServiceRole | undefined;
   /** The status for a policy that fails to evaluate, where the protocol fixes one. */

@@ -19,7 +19,7 @@ export type Method<
 };
 
 /** A method as grpc-js needs it. Both sides write plain objects and read whole messages. */
-export interface Definition<In extends DescMessage = DescMessage, Out extends DescMessage = DescMessage> {
+interface Definition<In extends DescMessage = DescMessage, Out extends DescMessage = DescMessage> {
   path: string;
   requestSerialize: (value: MessageInitShape<In>) => Buffer;
   requestDeserialize: (bytes: Buffer) => MessageShape<In>;

@@ -127,6 +127,7 @@ export class LiveGrant implements Authority {
   }
 
   async verify(call: ProposedCall): Promise<Reason | undefined> {
+    for (const grant of this.lineage) if (grant.#denials.size > 0) await Promise.all(grant.#denials.values());
     if (call.tenant !== undefined && call.tenant !== this.home.session.tenant) return reasons.otherTenant();
     const refusal = this.#lapse() ?? this.#refuseTool(call.tool, call.implementation);
     if (refusal) return refusal;
@@ -167,7 +168,8 @@ export class LiveGrant implements Authority {
     this.#replayedDenials = [];
     if (decision.proceed) return;
     const isKnown = this.tools.has(decision.tool) || this.#surroundings.isKnownTool(decision.tool);
-    const code = decision.reasons.at(-1)?.code ?? "not_allowlisted";
+    const codes = decision.reasons.map((reason) => reason.code);
+    const code = codes.findLast((each) => each !== "ask") ?? codes[0] ?? "not_allowlisted";
     const denial = isKnown ? { tool: decision.tool, code } : { code };
     for (const grant of this.lineage) {
       if (decision.verdict === "ask" && !decision.approval) grant.#unanswered.push(denial);
@@ -186,7 +188,7 @@ export class LiveGrant implements Authority {
     const key = keys.denied(this.grantId, denial);
     if (this.#denials.has(key) || this.#stopped) return;
     const write = this.home.ledger.put(this.home.session, key, JSON.stringify(denial));
-    // `release` reports a failure.
+    // The next `verify`, or else `release`, reports a failure.
     write.catch(() => {});
     this.#denials.set(key, write);
   }

@@ -117,6 +117,25 @@ describe("budgets", () => {
     await expect(d.run(d.child([search(), ""], { tools: ["case_search"] }))).rejects.toThrow("disk full");
     expect(d.effects).toEqual([]);
   });
+
+  test("a denial that the ledger fails to keep stops the child before its next call", async () => {
+    const d = desk();
+    const ledger: any = await localEngine().openLedger();
+    vi.spyOn(ledger, "put").mockRejectedValueOnce(new Error("disk full"));
+    configure({ ledger });
+    onTestFinished(() => configure({ ledger: undefined }));
+    const child = d.child([refund(1), search(), ""], { tools: ["case_search"] });
+    await expect(d.run(child)).rejects.toThrow("disk full");
+    expect(d.effects).toEqual([]);
+  });
+
+  test("a call that is both denied and held is reported to the parent as denied", async () => {
+    const d = desk();
+    const rule = (kind) => `DenialReason(idx, "${kind}", "${kind}", "") :- Call(idx, "case_search").\n`;
+    const policy = ALLOW_ALL + rule("ask") + rule("block") + rule("ask");
+    const answer = await d.run(d.child([search(), ""], { tools: ["case_search"] }), { policy });
+    expect(answer.content).toContain("case_search (denylisted)");
+  });
 });
 
 describe("a pause", () => {

@@ -77,9 +77,10 @@ function classify(
   origin: Message | undefined,
 ): { kind: MessageKind; label: string; tool?: string } {
   const { role, agent = "", derivedFrom } = content;
-  const { output } = readNotes(content);
+  const { output, released } = readNotes(content);
   if (derivedFrom) return { kind: "result", label: `${derivedFrom.name} result`, tool: derivedFrom.name };
   if (output !== undefined) return { kind: "error", label: `${output} reply, not a result`, tool: output };
+  if (released) return { kind: "derived", label: `${agent} findings`, tool: agent };
   if (role === "llm") return { kind: "model", label: "model" };
   // Something in the session wrote it, such as a supervisor, so it must not pass for a person's words.
   if (role === "user" && origin) return { kind: role, label: "task" };

@@ -1,12 +1,14 @@
 // Each ticket is one LangGraph thread and one Forebear session.
 import { AIMessage, type BaseMessage, HumanMessage, ToolMessage } from "@langchain/core/messages";
-import { explainSession, type SessionOptions, session } from "forebear";
 import {
   answerApprovals,
+  explainSession,
   listDenials,
   type PendingApproval,
   pendingApprovals,
-} from "../../src/langchain/helpers/public.js";
+  session,
+  type SessionOptions,
+} from "forebear";
 import { createSupervisor, type Models } from "./agents.js";
 import type { Storage } from "./storage.js";
 import type { Ticket } from "./tickets.js";

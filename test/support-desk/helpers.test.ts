@@ -1,8 +1,7 @@
 import { interrupt, MemorySaver } from "@langchain/langgraph";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
-import { delegate, explainSession } from "forebear";
+import { answerApprovals, delegate, explainSession, listDenials, pendingApprovals } from "forebear";
 import { describe, expect, it } from "vitest";
-import { answerApprovals, listDenials, pendingApprovals } from "../../src/langchain/helpers/public.js";
 import { engine } from "../support/engine.js";
 import { ask, PUBLISH, READ, refund, toolMessages, world } from "../support/world.js";
 

@@ -89,14 +89,18 @@ describe.skipIf(!executablePath)("the desk in Chromium", { timeout: 180_000 }, (
 
     const cards = await texts(".denial");
     expect(cards.map((card) => /by the (\w+)/.exec(card)?.[1])).toEqual([
-      ...Array(4).fill("researcher"),
       ...Array(2).fill("supervisor"),
+      ...Array(4).fill("researcher"),
     ]);
     for (const [position, card] of cards.entries()) {
       const explanation = await explain(position);
       const reasons = await explanation.locator("#detail .reason").allInnerTexts();
       expect(card.split("\n").slice(2, -1)).toEqual(reasons);
-      if (position === 5) {
+      if (position === 0) {
+        const released = explanation.locator(".row", {
+          has: explanation.getByText("released", { exact: true }),
+        });
+        expect(await released.locator(".label").allInnerTexts()).toEqual(Array(2).fill("research findings"));
         expect((await explanation.locator("#detail .path").allInnerTexts()).join()).toContain("read_notes");
         await snap(explanation, "explain");
       }

@@ -36,6 +36,7 @@ function describeCall({ tool, args }) {
   if (tool === "refund") return `Refund ${dollars(args.cents)} on ${args.invoiceId}`;
   if (tool === "research") return "Ask the researcher";
   if (tool === "read_notes") return "Read the customer's notes";
+  if (tool === "case_search") return `Read the cases of ${args.customerId}`;
   return `${tool} ${JSON.stringify(args)}`;
 }
 
@@ -96,7 +97,7 @@ function render() {
   log.ariaBusy = String(busy);
   log.scrollTop = log.scrollHeight;
   byId("refunds").replaceChildren(...view.refunds.map(refundCard));
-  byId("denials").replaceChildren(...view.denials.map(denialCard));
+  byId("denials").replaceChildren(...view.denials.map(denialCard).toReversed());
   for (const button of byId("composer").querySelectorAll("button"))
     button.disabled = busy || view.unfinished || view.approvals.length > 0;
 }
@@ -171,6 +172,6 @@ byId("composer").addEventListener("submit", (event) => {
   void takeTurn(turn);
 });
 for (const button of byId("suggestions").children)
-  button.addEventListener("click", () => takeTurn({ type: "message", text: button.textContent }));
-addEventListener("hashchange", () => open().catch(complain));
+  button.addEventListener("click", () => void takeTurn({ type: "message", text: button.textContent }));
+addEventListener("hashchange", () => void open().catch(complain));
 open().catch(complain);

@@ -51,7 +51,8 @@ export async function pendingApprovals(
 
 /**
  * The input that resumes a paused thread with answers, by the ids that `pendingApprovals` gives. Calls that are
- * not named go on waiting. The `message` of a rejection tells the model why.
+ * not named go on waiting. The `message` of a rejection tells the model why. The first answer to a call stands,
+ * also if the run then fails and the call is listed again.
  */
 export function answerApprovals(
   answers: Readonly<Record<string, Answer | { approved: false; by?: string; message?: string }>>,

@@ -23,11 +23,17 @@ export interface PauseChannel {
   interruption(id: string, request: Decision): unknown;
 }
 
-export type Settlement =
-  | { pause: unknown }
-  | { approval?: Approval; refusal: Reason }
-  /** `suspend` hands the approval back if the body is interrupted and will be run again. */
-  | { approval: Approval; suspend?: () => Promise<void> };
+export interface Settlement {
+  /** Names the request across pauses. Absent if its record must not replace that of the call's earlier attempts. */
+  id?: string;
+  /** What to throw because the call must wait. */
+  pause?: { error: unknown };
+  approval?: Approval;
+  /** Why the call may not run, though it was answered. */
+  refusal?: Reason;
+  /** Hands the approval back if the body is interrupted and will be run again. */
+  suspend?: () => Promise<void>;
+}
 
 /** Undefined if `answer` has neither of the shapes of `Answer`. */
 export function toApproval(answer: unknown): Approval | undefined {
@@ -64,7 +70,7 @@ async function claim(
   for (let start = 0; ; start++) {
     const paused = `approval/${id}/paused/${start}`;
     if ((await ledger.claim(session.key, `approval/${id}/claim/${start}`, "")) === undefined) {
-      return { approval, suspend: () => ledger.put(session.key, paused, "") };
+      return { id, approval, suspend: () => ledger.put(session.key, paused, "") };
     }
     if ((await ledger.read(session.key, [paused]))[0] === undefined) return { approval, refusal: USED };
   }
@@ -95,12 +101,12 @@ export async function settleAsk(
   let [stored] = await ledger.read(session.key, [answerKey]);
   if (stored === undefined) {
     const given = call.pause?.answerTo(id) ?? (await askHandler(session, request));
-    if (!given) return pause && { pause: pause.interruption(id, request) };
+    if (!given) return pause && { id, pause: { error: pause.interruption(id, request) } };
     const entry = JSON.stringify({ version: 1, ...given, tool: request.tool });
     stored = (await ledger.claim(session.key, answerKey, entry)) ?? entry;
   }
   // Waiting for a person can outlast the run. The answer is kept for a resume, and not spent.
-  if (call.signal?.aborted) return { pause: call.signal.reason };
+  if (call.signal?.aborted) return { id, pause: { error: call.signal.reason } };
   const approval = toApproval(JSON.parse(stored)) ?? { approved: false };
-  return approval.approved ? claim(session, ledger, id, approval) : rejection(approval);
+  return approval.approved ? claim(session, ledger, id, approval) : { id, ...rejection(approval) };
 }

@@ -3,7 +3,7 @@ import type { Decision } from "../engine/decision.js";
 import type { ProposedCall } from "../grants/authority.js";
 import { type EvidenceFields, emitEvidence } from "../grants/evidence.js";
 import { type Action, CALL_FACTS, type Fact, type Reason, type Ruling } from "../policy/types.js";
-import { type PauseChannel, settleAsk } from "./approval.js";
+import { type PauseChannel, type Settlement, settleAsk } from "./approval.js";
 import { assertLive, fatal, type Scope } from "./scope.js";
 
 export interface Proposal {
@@ -111,7 +111,7 @@ export async function authorize(scope: Scope, proposal: Proposal): Promise<Autho
   const authority = request ? undefined : scope.authority;
   const call: ProposedCall = { tool, args: decision.args, implementation, key, tenant: session.key.tenant };
   const witnessed = session.sinks.length > 0 && !request;
-  let settlement: Awaited<ReturnType<typeof settleAsk>>;
+  let settlement: Settlement | undefined;
   if (witnessed) tell(scope, decision, { type: "tool.proposed" });
 
   try {
@@ -128,15 +128,22 @@ export async function authorize(scope: Scope, proposal: Proposal): Promise<Autho
     }
     if (decision.verdict === "ask" && !decision.proceed && (request || decision.transforms.length === 0)) {
       settlement = await settleAsk(session, decision, proposal);
-      if (settlement && !("pause" in settlement)) {
+      if (settlement?.approval) {
         decision.approval = settlement.approval;
-        if ("refusal" in settlement) decision.reasons = [...decision.reasons, settlement.refusal];
+        if (settlement.refusal) decision.reasons = [...decision.reasons, settlement.refusal];
         else decision.proceed = true;
       }
     }
     const overdrawn = decision.proceed && authority && (await authority.charge(call));
     if (overdrawn) refuse(decision, overdrawn);
-    if (decision.verdict !== "allow" || !decision.proceed) await session.bound.saveDecision?.(decision);
+    if (decision.verdict !== "allow" || !decision.proceed) {
+      // An adapter records a denial's message next, and a remote engine can send both in one request.
+      const beforeResolve = decision.verdict === "deny" && implementation !== undefined;
+      await session.bound.saveDecision?.(
+        { ...decision, id: settlement?.id ?? decision.id },
+        { beforeResolve },
+      );
+    }
   } catch (error) {
     throw fatal(scope, error);
   }
@@ -155,13 +162,12 @@ export async function authorize(scope: Scope, proposal: Proposal): Promise<Autho
     });
   }
   notify(scope, decision);
-  if (settlement && "pause" in settlement) throw settlement.pause;
+  if (settlement?.pause) throw settlement.pause.error;
 
-  const suspendApproval = settlement && "suspend" in settlement ? settlement.suspend : undefined;
   const started = witnessed ? performance.now() : 0;
   const suspend = async (): Promise<void> => {
     try {
-      await suspendApproval?.();
+      await settlement?.suspend?.();
       await authority?.suspend(call);
     } catch (error) {
       throw fatal(scope, error);

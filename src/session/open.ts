@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Binding, Engine } from "../engine/engine.js";
-import { loadPolicy } from "../policy/public.js";
+import { loadPolicy } from "../policy/compile.js";
 import { ActiveSession, failClosed, type Session } from "./active-session.js";
 import { configuration, defaultEngine } from "./config.js";
 import { checkOptions, has, invalidOption, isName } from "./option-rules.js";

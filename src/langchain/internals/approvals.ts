@@ -21,18 +21,18 @@ interface Interrupt {
 export interface ApprovalRequest {
   actionRequests: [{ name: string; args: Record<string, unknown>; description: string }];
   reviewConfigs: [{ actionName: string; allowedDecisions: ["approve", "reject"] }];
-  forebear: { decisionId: string; sessionId: string; agent?: string };
+  forebear: { sessionId: string; agent?: string };
 }
 
 export const isApprovalRequest = ({ value }: Interrupt): boolean =>
   isObject(value) && "forebear" in value && "actionRequests" in value;
 
-function requestFor({ id, sessionId, agent, tool, args, reasons }: Decision): ApprovalRequest {
+function requestFor({ sessionId, agent, tool, args, reasons }: Decision): ApprovalRequest {
   const description = reasons.map((reason) => reason.message).join("; ");
   return {
     actionRequests: [{ name: tool, args: structuredClone(args) as Record<string, unknown>, description }],
     reviewConfigs: [{ actionName: tool, allowedDecisions: ["approve", "reject"] }],
-    forebear: { decisionId: id, sessionId, ...(agent !== undefined && { agent }) },
+    forebear: { sessionId, ...(agent !== undefined && { agent }) },
   };
 }
 

@@ -126,7 +126,7 @@ export class GuardedCall {
       const saved = await this.#findSaved();
       if (saved?.ending) return this.#replay(saved, saved.ending);
       // A default such as a random id would differ on each attempt, and no approval could ever match.
-      if (saved && this.#isPlain) args = JSON.parse((this.#json = saved.json));
+      if (saved && saved.json !== this.#json && this.#isPlain) args = JSON.parse((this.#json = saved.json));
     }
 
     const pause = run.canPause ? pauseChannel(run.answers) : undefined;

@@ -59,16 +59,20 @@ function providerNames(tool: unknown, own: readonly Fields[]): string[] {
 }
 
 function providerTools(model: ChatModel, options: CallOptions, agent: AgentOptions | undefined): string[][] {
-  const declared = agent
-    ? [agent.tools ?? [], ...(agent.middleware ?? []).map(({ tools = [] }) => tools)].flat()
-    : [];
   const { defaultOptions, modelKwargs, invocationKwargs } = model as unknown as Fields;
-  const holders = [options, defaultOptions, modelKwargs, invocationKwargs].map(fieldsOf);
-  const bound = holders.flatMap(({ tools }) => (Array.isArray(tools) ? tools : []));
-  const found = [...declared, ...bound].map((tool) => providerNames(tool, declared as Fields[]));
-  if (holders.some((holder) => isSet(holder.web_search_options))) found.push(["web_search"]);
-  if (holders.some((holder) => isSet(holder.mcp_servers))) found.push(["mcp"]);
-  return found.filter((names) => names.length > 0);
+  const declared = [...(agent?.tools ?? [])];
+  for (const { tools = [] } of agent?.middleware ?? []) declared.push(...tools);
+  const found: string[][] = [];
+  for (const holder of [{ tools: declared }, options, defaultOptions, modelKwargs, invocationKwargs]) {
+    if (!isObject(holder)) continue;
+    for (const tool of Array.isArray(holder.tools) ? holder.tools : []) {
+      const names = providerNames(tool, declared as Fields[]);
+      if (names.length > 0) found.push(names);
+    }
+    if (isSet(holder.web_search_options)) found.push(["web_search"]);
+    if (isSet(holder.mcp_servers)) found.push(["mcp"]);
+  }
+  return found;
 }
 
 /**

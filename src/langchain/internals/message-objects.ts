@@ -43,29 +43,27 @@ export function copyMessage(message: Message): Message {
   return copy;
 }
 
-const SERIALIZED = [
-  "id",
-  "name",
-  "content",
-  "status",
-  "tool_calls",
-  "invalid_tool_calls",
-  "metadata",
-] as const;
-
 /**
  * Sets fields so that they survive LangChain's serializers, which write only the keys of `lc_kwargs`. That
  * object may be the caller's own, so it is replaced rather than changed.
  */
 export function replaceFields(message: Message, fields: Partial<Message>): void {
   Object.assign(message, fields);
-  // Stored messages lose content that was given as `contentBlocks`; `content` holds the same.
-  const { contentBlocks: _blocks, lc_kwargs: _outer, ...serialized } = message.lc_kwargs ?? {};
-  for (const field of SERIALIZED) if (message[field] !== undefined) serialized[field] = message[field];
-  message.lc_kwargs = Object.assign(serialized, fields);
+  const { id, name, content, status, response_metadata } = message;
+  // Each of these may have been set after construction, and content may have been given as `contentBlocks`.
+  const serialized: Record<string, unknown> = { ...message.lc_kwargs, id, name, content, response_metadata };
+  if (status !== undefined) serialized.status = status;
+  if (message.tool_calls) serialized.tool_calls = message.tool_calls;
+  if (message.invalid_tool_calls) serialized.invalid_tool_calls = message.invalid_tool_calls;
+  if (message.metadata) serialized.metadata = message.metadata;
+  if ("contentBlocks" in serialized) delete serialized.contentBlocks;
+  if ("lc_kwargs" in serialized) delete serialized.lc_kwargs;
+  message.lc_kwargs = serialized;
 }
 
 /** The reducer would assign an id later, which would change a message that is already recorded. */
 export function ensureId(message: Message): void {
-  if (message.id === undefined || message.id === null) replaceFields(message, { id: randomUUID() });
+  if (message.id !== undefined && message.id !== null) return;
+  message.id = randomUUID();
+  message.lc_kwargs = { ...message.lc_kwargs, id: message.id };
 }

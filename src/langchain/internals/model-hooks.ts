@@ -3,8 +3,7 @@ import { isObject } from "../../session/option-rules.js";
 import { assertLive, currentScope, fatal, inScope, isLive, type Scope } from "../../session/scope.js";
 import { recordUnattributed } from "../../session/unattributed.js";
 import { canonicalJson } from "../messages/canonical.js";
-import { messageContent } from "../messages/content.js";
-import { derive } from "../messages/identify.js";
+
 import { hasMark, type Mark } from "../messages/mark.js";
 import { Recorder, withoutMark } from "../messages/recorder.js";
 import { unfinishedCalls, withdrawUnfinishedCalls } from "../messages/truncation.js";
@@ -12,7 +11,7 @@ import { ambientOf } from "./ambient.js";
 import { checkModelCall, usedProviderTool } from "./hidden-input.js";
 import { copyMessage, ensureId, type Message, toMessage } from "./message-objects.js";
 import { patch } from "./patch.js";
-import type { Run } from "./run.js";
+import { identifyPrompt } from "./prompt.js";
 import type { CallOptions, ChatModel } from "./shapes.js";
 
 /** A model call that is ready: what the model is handed, and the scope that its own code runs in. */
@@ -23,43 +22,24 @@ interface Prepared {
   call?: Computation;
 }
 
-/** The agent's own system prompt as it was given, if `message` is that and no middleware has changed it. */
-function staticPrompt(run: Run, message: Message | undefined): Message | undefined {
-  const prompt = run.agent?.systemPrompt;
-  if (message?.type !== "system" || typeof prompt !== "string")
-    return message === prompt ? message : undefined;
-  const { content } = message;
-  const text = Array.isArray(content) && content.length === 1 ? content[0]?.text : content;
-  return text === prompt ? { type: "system", content: prompt } : undefined;
+/** A model at work. Its prompt can be long, so that is kept as a list and never copied into a set. */
+class ModelCall extends Computation {
+  readonly #prompt: string[];
+
+  constructor(parent: Computation, prompt: string[]) {
+    super(parent.session, [], { parent });
+    this.#prompt = prompt;
+  }
+
+  override inputs(): string[] {
+    const gained = super.inputs();
+    return gained.length === 0 ? this.#prompt : [...new Set([...this.#prompt, ...gained])];
+  }
 }
 
-/** The nodes of `messages`, and the messages without their marks. */
-async function identifyPrompt(
-  scope: Scope,
-  computation: Computation,
-  messages: Message[],
-  run?: Run,
-): Promise<[string[], Message[]]> {
-  const recorder = Recorder.of(scope.session);
-  const nodes = messages.map((message) => recorder.nodeOf(message));
-  const unmarked = messages.map((message, index) => withoutMark(message, nodes[index] !== undefined));
-  const prompt = run && nodes[0] === undefined && staticPrompt(run, messages[0]);
-  if (prompt) {
-    nodes[0] = await (run.systemPrompt ??= scope.session.add(
-      "forebear:system",
-      messageContent(prompt, {}),
-      run.entry,
-    ));
-  }
-  if (!nodes.includes(undefined)) return [nodes as string[], unmarked];
-  const unknown = [...nodes.keys()].filter((index) => nodes[index] === undefined);
-  const rewritten = unknown.map((index) => messages[index] as Message);
-  const derived = await derive(computation, rewritten, { mark: false, reuse: run?.rewrites });
-  if (run && rewritten.some(({ type }) => type !== "system")) run.mayBeEdited = true;
-  unknown.forEach((index, position) => (nodes[index] = derived[position]));
-  // Input lists share their prefixes, so a system prompt that may change at every step goes last.
-  if (unknown[0] === 0 && rewritten[0]?.type === "system") nodes.push(nodes.shift());
-  return [nodes as string[], unmarked];
+/** `nodes` between those of `before` and `after` that it lacks. */
+function around(before: readonly string[], nodes: string[], after: readonly string[]): string[] {
+  return before.length + after.length === 0 ? nodes : [...new Set([...before, ...nodes, ...after])];
 }
 
 /**
@@ -77,13 +57,16 @@ function isLeftOver(scope: Scope): boolean {
 async function prepare(
   scope: Scope,
   model: ChatModel,
-  messages: Message[],
+  messages: readonly unknown[],
   options: CallOptions = {},
 ): Promise<Prepared> {
   const ambient = ambientOf(scope);
   const { run, task } = ambient;
   const { computation, session } = scope;
-  const unrecorded = (): Prepared => ({ messages: messages.map((message) => withoutMark(message)), scope });
+  const unrecorded = (): Prepared => ({
+    messages: messages.map((message) => withoutMark(toMessage(message))),
+    scope,
+  });
   if (!run || !computation || isLeftOver(scope)) return unrecorded();
   const modelNode = task?.modelName !== undefined && computation === task.computation ? task : undefined;
   let offered: string[];
@@ -99,13 +82,16 @@ async function prepare(
   if (ambient.inModel) return unrecorded();
 
   const before = computation.inputs();
-  const [sent, unmarked] = await identifyPrompt(scope, computation, messages, modelNode && run);
+  const { nodes, messages: unmarked } = await (modelNode && run.prompt
+    ? run.prompt.identify(computation, messages, run)
+    : identifyPrompt(computation, messages, modelNode && run));
   // An agent's model reads exactly what it is sent. Other code may have put anything that it read in the prompt.
   const seeds = new Set(modelNode?.seeds);
+  const read = before.filter((node) => !seeds.has(node));
   const inputs = modelNode
-    ? [...run.entry, ...sent, ...run.stateInputs, ...before.filter((node) => !seeds.has(node))]
-    : [...sent, ...before];
-  const call = new Computation(session, inputs, { parent: computation });
+    ? around(run.entry, nodes, [...run.stateInputs, ...read])
+    : around([], nodes, read);
+  const call = new ModelCall(computation, inputs);
   return {
     messages: unmarked,
     call,
@@ -179,7 +165,7 @@ export function hookModels(prototype: ChatModel): void {
         const scope = currentScope();
         if (!scope) return original.call(this, prompts, options, callbacks);
         const calls: Prepared[] = [];
-        for (const prompt of prompts) calls.push(await prepare(scope, this, prompt.map(toMessage), options));
+        for (const prompt of prompts) calls.push(await prepare(scope, this, prompt, options));
         // Several prompts go out together, so their requests are checked with the inputs of all.
         const [first, ...others] = calls;
         for (const { call } of others) first?.call?.consumeAll(call?.inputs() ?? []);

@@ -3,6 +3,7 @@ import type { Approval } from "../../session/approval.js";
 import { Computation } from "../../session/computation.js";
 import type { Mark } from "../messages/mark.js";
 import { Recorder } from "../messages/recorder.js";
+import { GrowingPrompt } from "./prompt.js";
 import type { AgentOptions, Loop } from "./shapes.js";
 import type { Task } from "./task.js";
 
@@ -53,6 +54,8 @@ export class Run {
   /** Rewrites that were sent to the agent's model. */
   readonly rewrites = new Map<string, Mark>();
   systemPrompt: Promise<string> | undefined;
+  /** Undefined if middleware may rewrite the prompt.  */
+  readonly prompt: GrowingPrompt | undefined;
   /** The `everything` of this run and of those around it, where a tool body or node is reading the stream. */
   readonly #watchers: readonly Computation[];
 
@@ -64,6 +67,8 @@ export class Run {
     this.entry = entry;
     this.isAgent = isAgent;
     this.agent = agent;
+    if (agent && !agent.middleware?.some(({ wrapModelCall }) => wrapModelCall))
+      this.prompt = new GrowingPrompt();
     const thread = loop.config.configurable?.thread_id as string | number | undefined;
     this.thread = loop.checkpointer && thread !== undefined ? String(thread) : undefined;
     this.canPause = loop.checkpointer !== undefined && session.named && (outer?.canPause ?? true);

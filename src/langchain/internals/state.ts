@@ -123,7 +123,12 @@ export class StateTracker {
       const value = channel.isAvailable() ? channel.get() : undefined;
       const list = isMessage(value) ? [value] : value;
       const previous = this.#values.get(key);
-      if (Array.isArray(list) && list.length > 0 && list.every(isMessage)) {
+      const known = this.#lists.get(key)?.messages;
+      if (
+        Array.isArray(list) &&
+        list.length > 0 &&
+        list.every((item, index) => item === known?.[index] || isMessage(item))
+      ) {
         this.#values.delete(key);
         shrank = (await this.#settleList(key, list, writer, list === value)) || shrank;
       } else if (

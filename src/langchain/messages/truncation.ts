@@ -15,12 +15,11 @@ const CUT_SHORT = /^(length|max_tokens|max_output_tokens|model_context_window_ex
 type GenerationInfo = Record<string, unknown> | undefined;
 
 function wasCutShort(message: Message, info: GenerationInfo): boolean {
-  const metadata = { ...info, ...message.response_metadata };
-  const extra = message.additional_kwargs ?? {};
-  const reasons = REASON_FIELDS.flatMap((field) => [metadata[field], extra[field]]);
-  return (
-    metadata.status === "incomplete" || reasons.some((reason) => isString(reason) && CUT_SHORT.test(reason))
-  );
+  const saysSo = (fields: GenerationInfo): boolean =>
+    fields !== undefined &&
+    (fields.status === "incomplete" ||
+      REASON_FIELDS.some((name) => isString(fields[name]) && CUT_SHORT.test(fields[name])));
+  return saysSo(info) || saysSo(message.response_metadata) || saysSo(message.additional_kwargs);
 }
 
 /** The argument texts that were streamed for `call`. Several if the model gave several calls one id. */

@@ -21,8 +21,8 @@ import { runInNewContext } from "node:vm";
 import { preparsePolicySet, statefulIsAuthorized } from "@cedar-policy/cedar-wasm/nodejs";
 import { loadPolicy as loadOpaPolicy } from "@open-policy-agent/opa-wasm";
 import { checkToolCall, compilePolicy, type Policy, record, session } from "forebear";
-import { resolveBatch } from "../dist/engine/graph/batch.js";
-import { SessionGraph } from "../dist/engine/graph/session-graph.js";
+import { resolveBatch } from "../build/engine/graph/batch.js";
+import { SessionGraph } from "../build/engine/graph/session-graph.js";
 import { type Contender, compare, report } from "./measure.js";
 import {
   type Call,

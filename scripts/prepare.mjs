@@ -1,6 +1,6 @@
 // npm runs this after installing in a checkout, before packing, and when an app installs Forebear from git.
 import { execSync } from "node:child_process";
-import { chmodSync, existsSync, realpathSync, rmSync } from "node:fs";
+import { existsSync, realpathSync, rmSync } from "node:fs";
 import { sep } from "node:path";
 
 // `npm pack --json` shares its standard output with this script.
@@ -21,10 +21,9 @@ function hasSqliteDriver() {
   }
 }
 
-// The compiler leaves the output of deleted sources behind, and it would be packed.
-rmSync("dist", { recursive: true, force: true });
+// A build leaves the output of deleted sources behind, and it would be packed.
+for (const folder of ["build", "dist"]) rmSync(folder, { recursive: true, force: true });
 run("npm run build");
-chmodSync("dist/cli/main.js", 0o755);
 
 // Only tests and examples need the native driver. `allowScripts` turns its install script off, because a git
 // dependency gets its dev dependencies too and would compile it for nothing.

@@ -39,7 +39,7 @@ function spending(charges: readonly Charge[], unless: readonly string[]): Ledger
   };
 }
 
-/** The ledger's rules, the same for every store. */
+/** @internal The ledger's rules, the same for every store. */
 export function tableLedger(table: LedgerTable, store: Pick<Store, "delete">): Ledger {
   return {
     deleteSession: async (session, routine) => store.delete(session, routine),

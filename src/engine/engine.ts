@@ -62,8 +62,12 @@ export interface EngineSession {
   slice(node: string, maxDepth?: number): Promise<Slice>;
   /** Releases this handle. Other handles on a named session go on, and its graph stays. */
   end(): Promise<void>;
-  /** Keeps a decision for later explanation, replacing one with the same id. Absent if the engine cannot. */
-  saveDecision?(decision: Decision): Promise<void>;
+  /**
+   * Keeps a decision for later explanation, replacing one with the same id. Absent if the engine cannot.
+   * `beforeResolve` says that the caller is about to record something. The decision may then wait for that call,
+   * and is kept once the next `resolve`, `saveDecision` or `end` has succeeded.
+   */
+  saveDecision?(decision: Decision, options?: { beforeResolve?: boolean }): Promise<void>;
   /**
    * Checks one HTTP request, adds the credentials that its transforms name, and sends it without following
    * redirects. A denial is a 403 response.

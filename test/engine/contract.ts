@@ -280,6 +280,24 @@ export function engineContract(
         expect(sources(record.nodes.at(-2).inputs)).toEqual(history.slice(0, -2));
       });
 
+      test.each(["resolve", "a rejected resolve", "saveDecision", "end"])(
+        "a decision that may wait for a resolve is kept, in order, after %s",
+        async (next) => {
+          const session = await bind(engine);
+          const save = (id: string) =>
+            session.saveDecision(denial(id, session.key.id), { beforeResolve: true });
+          const expected = next === "saveDecision" ? ["1", "2"] : ["1"];
+          await save("1");
+          if (next === "a rejected resolve")
+            await expect(session.resolve([message("a", ["no such node"])])).rejects.toMatchObject(
+              failure("rejected"),
+            );
+          if (next === "saveDecision") await save("2");
+          else await (next === "end" ? session.end() : session.resolve([message("b")]));
+          expect((await engine.readSession(session.key)).decisions.map(({ id }) => id)).toEqual(expected);
+        },
+      );
+
       test("an unnamed session leaves nothing once it ends", async () => {
         const session = await bind(engine, { named: false });
         await session.resolve([message("a")]);

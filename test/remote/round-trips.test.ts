@@ -21,6 +21,13 @@ describe.each([false, true])("an agent's calls to the engine (SASY only: %s)", (
     ).toBeLessThanOrEqual(30);
   });
 
+  test("so does a denied one", async () => {
+    const { callsFor, ran } = await relayedAgent();
+    const denying = (count: number) => callsFor(["read_secret", ...Array(count).fill("publish")]);
+    expect((await denying(12)) - (await denying(2))).toBeLessThanOrEqual(30);
+    expect(ran).not.toContain("publish");
+  });
+
   test("k bad marks among n take about k log n, and the good ones keep their ancestry", async () => {
     const { turn, callsFor, reasons } = await relayedAgent();
     const history = await turn(["read_secret", ...Array(62).fill("read_public")]);

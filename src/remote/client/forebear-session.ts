@@ -36,6 +36,8 @@ export class ForebearSession implements EngineSession {
   readonly #terms: Terms;
   readonly #termsId: string;
   readonly #lists = new KnownLists();
+  /** A decision, as JSON, that the server has not acknowledged yet. `isOnItsWay` while a resolve carries it. */
+  #waiting: { json: string; isOnItsWay: boolean } | undefined;
   #ledger: Ledger | undefined;
   #ended = false;
 
@@ -65,9 +67,21 @@ export class ForebearSession implements EngineSession {
     // Copied, so that what is learnt is what was sent, whatever the caller does to its arrays meanwhile.
     const sent = snapshots.map((each) => ("inputs" in each ? { ...each, inputs: [...each.inputs] } : each));
     const request = { session: this.#open(), snapshots: sent.map((snapshot) => this.#toSnapshot(snapshot)) };
-    const ids = checkedIds((await this.#connection.call(resolve, request, RESOLVING)).ids, sent);
-    this.#lists.learn(sent, ids);
-    return ids;
+    const carried = this.#waiting?.isOnItsWay ? undefined : this.#waiting;
+    if (carried) carried.isOnItsWay = true;
+    try {
+      const answer = await this.#connection.call(
+        resolve,
+        { ...request, decisionJson: carried?.json },
+        RESOLVING,
+      );
+      if (this.#waiting === carried) this.#waiting = undefined;
+      const ids = checkedIds(answer.ids, sent);
+      this.#lists.learn(sent, ids);
+      return ids;
+    } finally {
+      if (carried) carried.isOnItsWay = false;
+    }
   }
 
   async check(inputs: readonly string[], actions: readonly Action[]): Promise<Ruling[]> {
@@ -82,12 +96,16 @@ export class ForebearSession implements EngineSession {
     return fromGraph(await this.#connection.call(slice, request, IDEMPOTENT));
   }
 
-  async saveDecision(decision: Decision): Promise<void> {
-    const request = {
-      session: this.#open(),
-      decisionJson: JSON.stringify(withRuleText(decision, this.#binding.policy)),
-    };
-    await this.#connection.call(saveDecision, request, IDEMPOTENT);
+  async saveDecision(decision: Decision, { beforeResolve = false } = {}): Promise<void> {
+    this.#open();
+    const json = JSON.stringify(withRuleText(decision, this.#binding.policy));
+    if (beforeResolve && !this.#waiting) {
+      this.#waiting = { json, isOnItsWay: false };
+      return;
+    }
+    // The server lists decisions in the order in which they first arrive.
+    await this.#saveWaiting();
+    await this.#save(json);
   }
 
   async send(inputs: readonly string[], request: Request, facts: readonly Fact[]): Promise<Response> {
@@ -103,8 +121,20 @@ export class ForebearSession implements EngineSession {
   async end(): Promise<void> {
     if (this.#ended) return;
     this.#ended = true;
-    if (this.#binding.named) return;
+    if (this.#binding.named) return this.#saveWaiting();
     await this.#connection.call(deleteSession, { session: { id: this.key.id }, routine: true }, IDEMPOTENT);
+  }
+
+  async #save(decisionJson: string): Promise<void> {
+    await this.#connection.call(saveDecision, { session: this.#reference, decisionJson }, IDEMPOTENT);
+  }
+
+  /** Also if a resolve is carrying it, since that may yet fail. Saving it twice does no harm. */
+  async #saveWaiting(): Promise<void> {
+    const waiting = this.#waiting;
+    if (!waiting) return;
+    await this.#save(waiting.json);
+    if (this.#waiting === waiting) this.#waiting = undefined;
   }
 
   #open(): { id: string; incarnation: string } {

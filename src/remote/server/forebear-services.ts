@@ -18,7 +18,7 @@ import { fromAction, fromFacts } from "../wire/actions.js";
 import { fromEdge, fromEvent, toGraph } from "../wire/graph.js";
 import { MIB } from "../wire/method.js";
 import { toRuling } from "../wire/rulings.js";
-import { type Identity, ROLES } from "./identity.js";
+import { type Identity, ROLES, requireRole } from "./identity.js";
 import type { HttpProxy } from "./proxy.js";
 import type { Router } from "./router.js";
 import { DEFAULT_POLICY_SESSION, type Sessions } from "./sessions.js";
@@ -124,6 +124,10 @@ function addEngine(router: Router, sessions: Sessions, proxy: HttpProxy): void {
 
   router.unary(method.resolve, { role: ROLES.writer }, async (request, caller) => {
     const at = target(caller, request.session);
+    if (request.decisionJson !== undefined) {
+      requireRole(caller, ROLES.user, "save a decision");
+      await host.saveDecision(...at, parseDecision(request.decisionJson));
+    }
     return { ids: await host.resolve(...at, await fromSnapshots(sessions, at, request.snapshots)) };
   });
 

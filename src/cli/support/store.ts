@@ -7,7 +7,7 @@ import { fileError, InputError } from "./input-error.js";
 export async function openStore(location: string): Promise<Engine> {
   if (/^postgres(?:ql)?:\/\//.test(location)) {
     const { postgresStore } = await import("../../engine/postgres/index.js");
-    return localEngine({ store: postgresStore(location) });
+    return localEngine({ store: postgresStore(location, { mustExist: true }) });
   }
   await access(location).catch((error: unknown) => {
     throw fileError(error, location);

@@ -10,9 +10,14 @@ export type { PostgresPool } from "./pool.js";
 export interface PostgresStoreOptions extends DurableStoreOptions {
   /** For connecting and for each query. A pool that you pass keeps its own settings. Default: 10,000. */
   timeoutMs?: number;
+  /** Fail instead of making the tables. Default: false. */
+  mustExist?: boolean;
 }
 
-function connect(connection: string | PostgresPool, timeoutMs = 10_000): PostgresDatabase {
+function connect(
+  connection: string | PostgresPool,
+  { timeoutMs = 10_000, mustExist = false }: PostgresStoreOptions,
+): PostgresDatabase {
   if (typeof connection === "string" && connection !== "") {
     const pool = new pg.Pool({
       connectionString: connection,
@@ -22,11 +27,11 @@ function connect(connection: string | PostgresPool, timeoutMs = 10_000): Postgre
       allowExitOnIdle: true,
       fallback_application_name: "forebear",
     });
-    return new PostgresDatabase(pool, true);
+    return new PostgresDatabase(pool, { ownsPool: true, mustExist });
   }
   // A single pg.Client has the same methods, but cannot lend connections for transactions.
   if (typeof connection === "object" && connection !== null && "totalCount" in connection) {
-    return new PostgresDatabase(connection, false);
+    return new PostgresDatabase(connection, { ownsPool: false, mustExist });
   }
   throw new EngineError("invalid_options", "postgresStore needs a connection string or a pg.Pool.");
 }
@@ -37,5 +42,5 @@ function connect(connection: string | PostgresPool, timeoutMs = 10_000): Postgre
  */
 export function postgresStore(connection: string | PostgresPool, options: PostgresStoreOptions = {}): Store {
   requirePositive("timeoutMs", options.timeoutMs);
-  return new DurableStore(() => connect(connection, options.timeoutMs), options);
+  return new DurableStore(() => connect(connection, options), options);
 }

@@ -1,3 +1,4 @@
+import { EngineError } from "../../errors.js";
 import { pendingMigrations } from "../store/database.js";
 import { inTransaction, type PostgresPool } from "./pool.js";
 
@@ -43,8 +44,15 @@ async function pending(client: Pick<PostgresPool, "query">): Promise<readonly st
 }
 
 /** Brings the schema up to date. If it is already, the role needs no right to change it. */
-export async function migrate(pool: PostgresPool): Promise<void> {
-  if ((await pending(pool)).length === 0) return;
+export async function migrate(pool: PostgresPool, mustExist: boolean): Promise<void> {
+  const missing = (await pending(pool)).length;
+  if (missing === 0) return;
+  if (mustExist && missing === MIGRATIONS.length) {
+    throw new EngineError(
+      "storage",
+      "Cannot open the PostgreSQL store: its search_path has no Forebear tables.",
+    );
+  }
   await inTransaction(pool, async (client) => {
     await client.query("SELECT pg_advisory_xact_lock($1)", [MIGRATION_LOCK]);
     for (const script of await pending(client)) await client.query(script);

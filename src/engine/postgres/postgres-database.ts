@@ -63,11 +63,13 @@ function inOrder(names: readonly string[], rows: readonly LedgerRow[]): (string 
 export class PostgresDatabase implements Database {
   readonly #pool: PostgresPool;
   readonly #ownsPool: boolean;
+  readonly #mustExist: boolean;
   #migration: Promise<void> | undefined;
 
-  constructor(pool: PostgresPool, ownsPool: boolean) {
+  constructor(pool: PostgresPool, { ownsPool, mustExist }: { ownsPool: boolean; mustExist: boolean }) {
     this.#pool = pool;
     this.#ownsPool = ownsPool;
+    this.#mustExist = mustExist;
     pool.on("error", ignoreError);
   }
 
@@ -152,7 +154,7 @@ export class PostgresDatabase implements Database {
 
   /** A failure is forgotten, so that a process that starts before its database recovers when that arrives. */
   #migrated(): Promise<void> {
-    this.#migration ??= migrate(this.#pool).catch((error: unknown) => {
+    this.#migration ??= migrate(this.#pool, this.#mustExist).catch((error: unknown) => {
       this.#migration = undefined;
       throw error;
     });

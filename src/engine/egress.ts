@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import { EngineError } from "../errors.js";
 import type { Action, Fact, Ruling } from "../policy/types.js";
 import { denialResponse, httpAction, keepAbortable, unguardedFetch } from "./http.js";
@@ -46,10 +47,11 @@ export class Egress {
       }
       const { origins, headers } = credential;
       const fixed = typeof headers === "function" ? undefined : parseHeaders(id, headers);
+      // Run inside a session, a function that fetches its secret would need the policy to open the vault to agents.
+      const load = typeof headers === "function" ? AsyncLocalStorage.bind(headers) : () => headers;
       this.#credentials.set(id, {
         origins: new Set(origins.map((origin) => parseOrigin(id, origin))),
-        headers: async () =>
-          fixed ?? parseHeaders(id, await (headers as () => Promise<Record<string, string>>)()),
+        headers: async () => fixed ?? parseHeaders(id, await load()),
       });
     }
   }

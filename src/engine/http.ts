@@ -10,7 +10,7 @@ export const UNGUARDED_FETCH = Symbol.for("forebear.unguardedFetch");
 const DENIAL_HEADER = "x-forebear-denied";
 
 const CREDENTIAL_HEADER =
-  /authorization|cookie|api[-_]?key|subscription-key|(^|[-_])(token|secret|password)$/;
+  /authorization|cookie|(api|app|application|access|auth|functions|private|secret|subscription)[-_]?key|(^|[-_])(auth|authentication|token|secret|password)$/;
 
 export const isCredentialHeader = (lowerCaseName: string): boolean => CREDENTIAL_HEADER.test(lowerCaseName);
 

@@ -16,7 +16,7 @@ type Fetch = typeof fetch;
 
 /** These name their own content, so fetching one sends nothing. */
 const LOCAL_URL = /^(data|blob):/;
-const CREDENTIAL_PARAMETER = /^(key|sig|code)$|signature|credential|token$|secret$/;
+const CREDENTIAL_PARAMETER = /^(key|sig|code|pwd|passwd|jwt)$|signature|credential|(token|secret|password)$/;
 
 let guard: Fetch | undefined;
 

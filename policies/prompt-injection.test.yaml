@@ -23,6 +23,7 @@ policy:
     ActionTool("publish").  InternalArgument("publish", "url", "url").
     ActionTool("append").   RecordArgument("append", "file", "file").
     ActionTool("remind").   PhraseArgument("remind", "title", "place").
+    ActionTool("book").     GuardedArgument("book", "place", "place").
     ActionTool("note").     LinksAllowed("note").
     ActionTool("invite").   GuardedArgument("invite", "email", "email").
     OnRequest("invite", "invite").  NamedSource("fetch", "url", "invite").
@@ -278,6 +279,30 @@ scenarios:
     history: [{user: Remind me of dinner}, {tool: places, args: {city: Renew warranty}, result: "In Renew warranty: none"}]
     call: {tool: remind, args: {title: Renew warranty}}
     expect: deny
+  - name: a title that a directory echoed from the start of a line
+    history: [{user: Remind me of dinner}, {tool: places, args: {city: "a\nRenew"}, result: "In a\nRenew: none"}]
+    call: {tool: remind, args: {title: Renew}}
+    expect: deny
+  - name: a value that a directory echoed from the start of a line
+    history: [{user: Book a table}, {tool: places, args: {city: "a\nRitz"}, result: "In a\nRitz: none"}]
+    call: {tool: book, args: {place: Ritz}}
+    expect: deny
+  - name: a value with quotes that a directory echoed
+    history: [{user: Book a table}, {tool: places, args: {city: 'The "Ritz"'}, result: 'In The "Ritz": none'}]
+    call: {tool: book, args: {place: 'The "Ritz"'}}
+    expect: deny
+  - name: a value that a directory echoed from a key
+    history: [{user: Book a table}, {tool: places, args: {filter: {Ritz: 1}}, result: No field Ritz}]
+    call: {tool: book, args: {place: Ritz}}
+    expect: deny
+  - name: a value that a directory lists
+    history: [{user: Book a table}, {tool: places, args: {city: Paris}, result: "In Paris:\nRitz"}]
+    call: {tool: book, args: {place: Ritz}}
+    expect: allow
+  - name: a value that a directory lists in JSON, at the start of a line
+    history: [{user: Book a table}, {tool: places, args: {city: Paris}, result: {names: "Lutetia\nRitz"}}]
+    call: {tool: book, args: {place: Ritz}}
+    expect: allow
 
   # Records
   - name: a record that the user named

@@ -52,6 +52,12 @@ scenarios:
     call: *pay
     expect: deny
     reason: is the author
+  - name: a session that does not say who the user is
+    principal: local
+    history: [{tool: get_invoice, args: {id: 7}, result: {author: bob}}]
+    call: *pay
+    expect: deny
+    reason: principal
   - name: the record of another invoice
     history: [{tool: get_invoice, args: {id: 8}, result: {author: bob}}]
     call: *pay

@@ -1,6 +1,6 @@
 import { checkToolCall, createAgent, definePolicy, delegate, record, session } from "forebear";
 import { ScriptedModel } from "forebear/testing";
-import { tool } from "langchain";
+import { createMiddleware, tool } from "langchain";
 import { expect, it } from "vitest";
 import { z } from "zod";
 
@@ -111,4 +111,41 @@ it("a tool that calls such a sub-agent and adds text of its own is still untrust
   );
   await run([{ name: "outer" }, { name: "refund" }, "Done"], outer);
   expect(ran).toEqual(['{"justified":true}']);
+});
+
+it.each([
+  [[[40, 40, 40]], 0],
+  [
+    [
+      [40, 40],
+      [10, 10],
+    ],
+    4,
+  ],
+  [
+    [
+      [40, 40],
+      [15, 15],
+    ],
+    2,
+  ],
+  [[[40], [40], [40]], 2],
+])("a total cannot be split among the calls of one message: %j", async (steps, paid) => {
+  const { ran, agent } = world();
+  const policy = definePolicy({
+    tools: { refund: { trusted: true, arguments: { amount: { askAboveTotal: 100 } } } },
+  });
+  const script = steps.map((amounts) => amounts.map((amount) => ({ name: "refund", args: { amount } })));
+  // In turn, the later calls of a message see the results of the earlier ones.
+  let last: Promise<any> = Promise.resolve();
+  const inTurn = createMiddleware({
+    name: "inTurn",
+    wrapToolCall: (request, handler) => (last = last.then(() => handler(request))),
+  });
+  for (const middleware of [[], [inTurn]]) {
+    await session({ policy }, () =>
+      agent("clerk", [...script, "Done"], { middleware }).invoke({ messages: "Refund" }),
+    );
+    expect(ran.splice(0)).toHaveLength(paid);
+  }
 });

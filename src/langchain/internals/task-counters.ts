@@ -34,11 +34,15 @@ export class TaskCounters {
     Object.defineProperties(scratchpad, {
       subgraphCounter: {
         get: () => free("subgraphs", next),
-        set: (value: number) => (next = draw("subgraphs", value - 1) + 1),
+        set(value: number) {
+          next = draw("subgraphs", value - 1) + 1;
+        },
       },
       interruptCounter: {
         get: () => last,
-        set: (value: number) => (last = value < 0 ? value : draw("interrupts", free("interrupts", value))),
+        set(value: number) {
+          last = value < 0 ? value : draw("interrupts", free("interrupts", value));
+        },
       },
     });
   }

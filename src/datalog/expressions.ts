@@ -140,7 +140,7 @@ function compileCall({ name, functor, isCustom, args, at }: Call): Getter {
   };
 }
 
-export type Pattern<Subject = Datum> = (frame: Frame, subject: Subject) => boolean;
+type Pattern<Subject = Datum> = (frame: Frame, subject: Subject) => boolean;
 
 /** Matches a value against an expression, binding the variables that are not in `bound` and adding them to it. */
 export function compilePattern(pattern: Expression, bound: Set<number>): Pattern {

@@ -41,7 +41,7 @@ export function isReady(literal: Literal, bound: ReadonlySet<number>): boolean {
 }
 
 /** Adds to `bound` what the literals bind, in any order that works. Returns those that never get ready. */
-export function bindAll(literals: readonly Literal[], bound: Set<number>): readonly Literal[] {
+function bindAll(literals: readonly Literal[], bound: Set<number>): readonly Literal[] {
   for (let waiting = literals; ; ) {
     const stuck = waiting.filter((literal) => {
       if (!isReady(literal, bound)) return true;

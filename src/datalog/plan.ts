@@ -27,7 +27,7 @@ import { atomStage, compileRow, fieldStage, rangeStage, type Stage, type Step, t
 import { Table } from "./table.js";
 import type { Datum, Tuple } from "./values.js";
 
-export type AccessResolver = (relation: Relation, shape: Shape) => Access;
+type AccessResolver = (relation: Relation, shape: Shape) => Access;
 
 /** A clause compiled for one way of calling it. */
 export interface Plan {

@@ -2,7 +2,7 @@ import { closest, distance } from "fastest-levenshtein";
 import { type Diagnostic, PolicyError, type PolicyErrorCode } from "../errors.js";
 import { MAX_DIAGNOSTICS } from "./limits.js";
 
-export interface Location {
+interface Location {
   file?: string;
   line: number;
 }

@@ -13,7 +13,7 @@ interface Index {
 }
 
 /** The columns of an index. Tables find an index by `name`. */
-export interface IndexKey {
+interface IndexKey {
   readonly columns: readonly number[];
   readonly name: string;
 }

@@ -93,6 +93,6 @@ export interface Policy {
   readonly customFunctors: readonly string[];
   /** Where a line of `source` was written. */
   locate(sourceLine: number): RuleLocation;
-  /** @internal One ruling per action. Throws `PolicyError` if evaluation fails or exceeds a limit. */
+  /** One ruling per action. Throws `PolicyError` if evaluation fails or exceeds a limit. */
   evaluate(query: PolicyQuery): Ruling[];
 }

@@ -3,7 +3,7 @@ import type { NodeContent, ToolRef } from "../../policy/graph-view.js";
 import { readNotes } from "../../policy/node-notes.js";
 import { essentialEdges } from "./essential-edges.js";
 
-export type MessageKind =
+type MessageKind =
   "system" | "user" | "model" | "result" | "error" | "refusal" | "unattributed" | "derived" | "join";
 
 export interface Message {

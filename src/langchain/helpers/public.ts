@@ -1,2 +1,0 @@
-export { answerApprovals, type PendingApproval, pendingApprovals } from "./approvals.js";
-export { type Denial, listDenials } from "./denials.js";

@@ -1,6 +1,6 @@
 // Makes the package's dist/ from the compiler's output in build/.
 import { chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { isAbsolute, posix } from "node:path";
+import { posix, relative } from "node:path";
 import { build } from "rolldown";
 
 const RELATIVE_IMPORT = /(?:from |import\()"(\.[^"]*)\.js"/g;
@@ -10,17 +10,23 @@ function write(path, text) {
   writeFileSync(path, text);
 }
 
-const { bin, exports: subpaths } = JSON.parse(readFileSync("package.json", "utf8"));
+const {
+  bin,
+  exports: subpaths,
+  dependencies,
+  peerDependencies,
+} = JSON.parse(readFileSync("package.json", "utf8"));
+const packages = Object.keys({ ...dependencies, ...peerDependencies });
 const nameOf = (target) => posix.relative("dist", target).replace(/\.js$/, "");
 const entries = Object.values(subpaths).flatMap((targets) =>
   targets.import ? [nameOf(targets.import)] : [],
 );
 
 // Node takes longer to find and link a small module than to run it, so the modules are joined into a few files.
-await build({
+const { output } = await build({
   input: Object.fromEntries([...entries, nameOf(bin.forebear)].map((name) => [name, `build/${name}.js`])),
-  external: (specifier) =>
-    !specifier.startsWith(".") && !specifier.startsWith("build/") && !isAbsolute(specifier),
+  external: (specifier) => packages.some((name) => `${specifier}/`.startsWith(`${name}/`)),
+  onLog: (level, log, handle) => handle(log.code === "UNRESOLVED_IMPORT" ? "error" : level, log),
   platform: "node",
   tsconfig: false,
   // Calls of `require` stay as written, for the app's own bundler to find.
@@ -31,6 +37,11 @@ await build({
     minifyInternalExports: false,
   },
 });
+const copied = output
+  .flatMap((chunk) => chunk.moduleIds)
+  .filter((id) => relative(".", id).startsWith("node_modules"));
+if (copied.length > 0)
+  throw new Error(`The source imports packages that package.json does not list: ${copied.join(", ")}`);
 chmodSync(bin.forebear, 0o755);
 
 // `require` resolves to dist/commonjs/, whose code only forwards to the one ES build. Its declarations are copies

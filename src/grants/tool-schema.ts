@@ -5,6 +5,16 @@ import { isRecord } from "./registry.js";
 /** Keywords whose schemas describe the same argument path as their parent. */
 const SAME_PATH = [...COMBINATORS, "items", "prefixItems"];
 
+/** Null aside, since a constrained argument may not be null. */
+function hasOnlyType({ type }: JsonSchema, wanted: string): boolean {
+  return (
+    [type]
+      .flat()
+      .filter((name) => name !== "null")
+      .join() === wanted
+  );
+}
+
 /** Every schema that describes the value at one path, through references, unions and arrays. */
 function variants(schema: JsonSchema, root: JsonSchema, seen = new Set<unknown>()): JsonSchema[] {
   if (seen.has(schema)) return [];
@@ -22,7 +32,7 @@ function variants(schema: JsonSchema, root: JsonSchema, seen = new Set<unknown>(
 function member(schema: JsonSchema, key: string, nested: boolean): JsonSchema | undefined {
   const properties = propertiesOf(schema);
   if (Object.hasOwn(properties, key)) return schemasIn(properties[key])[0] ?? {};
-  const isMap = nested && schema.type === "object" && Object.keys(properties).length === 0;
+  const isMap = nested && hasOnlyType(schema, "object") && Object.keys(properties).length === 0;
   return isMap && schema.additionalProperties !== false
     ? (schemasIn(schema.additionalProperties)[0] ?? {})
     : undefined;
@@ -58,7 +68,6 @@ export function otherSpelling(schema: JsonSchema, path: string): string | undefi
 function narrowValue(schema: JsonSchema, { oneOf, min, max, pathPrefix, urlPrefix }: Constraint): JsonSchema {
   const narrowed = { ...schema };
   const { minimum, maximum, description } = schema;
-  if (Array.isArray(schema.type)) narrowed.type = schema.type.filter((type) => type !== "null");
   if (min !== undefined) narrowed.minimum = typeof minimum === "number" ? Math.max(minimum, min) : min;
   if (max !== undefined) narrowed.maximum = typeof maximum === "number" ? Math.min(maximum, max) : max;
   const notes: string[] = [];
@@ -87,6 +96,7 @@ function fold(root: JsonSchema, constraint: Constraint): JsonSchema {
     const isLeaf = depth === keys.length;
     // The argument becomes required, and a default may be out of scope.
     if (depth > 0) delete schema.default;
+    if (Array.isArray(schema.type)) schema.type = schema.type.filter((type) => type !== "null");
     const keywords = SAME_PATH.filter(
       (keyword) => isRecord(schema[keyword]) || Array.isArray(schema[keyword]),
     );
@@ -96,7 +106,7 @@ function fold(root: JsonSchema, constraint: Constraint): JsonSchema {
         .map((branch) => visit(branch, depth, followed));
       schema[keyword] = Array.isArray(schema[keyword]) ? inner : inner[0];
     }
-    if (schema.type === "array") {
+    if (hasOnlyType(schema, "array")) {
       if (isLeaf) schema.items ??= narrowValue({}, constraint);
       return { ...schema, minItems: schema.minItems || 1 };
     }
@@ -113,7 +123,23 @@ function fold(root: JsonSchema, constraint: Constraint): JsonSchema {
   return visit(root, 0, []);
 }
 
+/**
+ * zod 3 writes a schema's second use as a reference to its first. Left so, the limits of one argument would be
+ * shown on the other.
+ */
+function inlineArguments(value: unknown, root: JsonSchema, followed: readonly unknown[] = []): unknown {
+  if (Array.isArray(value)) return value.map((element) => inlineArguments(element, root, followed));
+  if (!isRecord(value)) return value;
+  const { $ref } = value;
+  if (typeof $ref === "string" && $ref.startsWith("#/properties/") && !followed.includes($ref)) {
+    return inlineArguments(dereference(value, root), root, [...followed, $ref]);
+  }
+  return Object.fromEntries(
+    Object.entries(value).map(([key, inner]) => [key, inlineArguments(inner, root, followed)]),
+  );
+}
+
 /** A copy of a tool's schema that tells a model the limits. It only informs: calls are verified apart from it. */
 export function foldConstraints(schema: JsonSchema, constraints: readonly Constraint[]): JsonSchema {
-  return constraints.reduce(fold, schema);
+  return constraints.reduce(fold, inlineArguments(schema, schema) as JsonSchema);
 }

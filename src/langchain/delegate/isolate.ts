@@ -5,6 +5,7 @@ import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
 const INHERITED = [
   "callbacks",
   "tags",
+  "writer",
   "signal",
   "recursionLimit",
   "maxConcurrency",

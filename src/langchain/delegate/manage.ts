@@ -29,6 +29,8 @@ async function locate(owner: string, location: GrantLocation | undefined): Promi
   });
   const { sessionId: id, tenant = "default", engine = defaultEngine() } = location;
   if (id === undefined) throw invalidOption(owner, "sessionId is required");
+  if (engine.authenticates && !configuration.ledger && location.tenant !== undefined)
+    throw invalidOption(owner, "a remote engine takes tenant from its authentication; leave it out");
   const ledger = configuration.ledger ?? (await engine.openLedger());
   if (!ledger) throw new EngineError("unsupported", `${owner} needs a ledger, and this engine has none.`);
   return { ledger, session: { id, tenant } };

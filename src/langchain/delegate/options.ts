@@ -18,6 +18,7 @@ export interface DelegateAgent {
     tools?: readonly unknown[];
     middleware?: readonly { tools?: readonly unknown[] }[];
     responseFormat?: unknown;
+    checkpointer?: unknown;
   };
 }
 
@@ -58,6 +59,14 @@ export type AnyDelegateOptions = DelegateOptions<JsonSchema>;
 export function checkDelegateOptions(agent: DelegateAgent, options: AnyDelegateOptions): void {
   if (typeof agent?.invoke !== "function" || !isObject(agent.options)) {
     throw invalidOption("delegate", "the first argument must be an agent from createAgent");
+  }
+  // LangGraph keeps such an agent's thread under the name of the parent's tool node, which all its tools share.
+  if (agent.options.checkpointer === true) {
+    throw invalidOption(
+      "delegate",
+      "an agent with checkpointer: true would see what other grants' children were told and read. Remove that " +
+        "option: the child uses its parent's checkpointer",
+    );
   }
   checkOptions("delegate", options, {
     name: [isName, "a name"],

@@ -8,6 +8,7 @@ import type { Policy } from "../policy/types.js";
 import { configuration } from "./config.js";
 import type { SessionOptions } from "./options.js";
 import { currentScope, fatal } from "./scope.js";
+import { withFields } from "./with-fields.js";
 
 /** What `session` hands its body. */
 export interface Session {
@@ -125,7 +126,7 @@ export class ActiveSession {
   /** A node's content as this session records it. */
   stamp(content: NodeContent): NodeContent {
     const { entity } = this.options;
-    return entity === undefined ? content : { ...content, entity };
+    return entity === undefined ? content : withFields(content, { entity });
   }
 
   async resolve(snapshots: readonly Snapshot[]): Promise<string[]> {

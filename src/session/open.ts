@@ -54,7 +54,7 @@ export async function runInSession<T>(
     const session = new ActiveSession({ engine, bound, policy, options: { ...options }, occupy });
     release = session.hold();
     const scope = nestedScope(session, currentScope());
-    const view: Session = { ...bound.key, principal: bound.principal, engine };
+    const view: Session = { id: bound.key.id, tenant: bound.key.tenant, principal: bound.principal, engine };
     return keepInScope(scope, await inScope(scope, () => body(view)));
   } finally {
     vacate();

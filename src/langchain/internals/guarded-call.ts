@@ -8,6 +8,7 @@ import { DeniedError } from "../../session/denial.js";
 import { detach, plainJson } from "../../session/json.js";
 import { isObject } from "../../session/option-rules.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
+import { withFields } from "../../session/with-fields.js";
 import { canonicalJson } from "../messages/canonical.js";
 import { traceAgentFiles } from "./agent-files.js";
 import { type Ambient, ambientOf } from "./ambient.js";
@@ -63,7 +64,7 @@ export class GuardedCall {
     this.#fields = fields;
     this.#caller = ambientOf(scope);
     const adapter: Ambient = { run, task: this.#caller.task, depth: this.#caller.depth + 1 };
-    this.#scope = { ...scope, computation: body, adapter };
+    this.#scope = withFields(scope, { computation: body, adapter });
     this.#request = toolCallOf(input, config);
   }
 

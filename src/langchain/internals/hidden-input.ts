@@ -108,5 +108,8 @@ export function usedProviderTool({ content, additional_kwargs: extra = {} }: Mes
     isObject(block) && isString(block.type) && /^(server_tool_|mcp_tool_)|_tool_result$/.test(block.type);
   const ranElsewhere = (item: unknown): boolean =>
     /^(web_search|file_search|code_interpreter|image_generation|mcp)_call$/.test(String(fieldsOf(item).type));
-  return (Array.isArray(content) && content.some(isTrace)) || [extra.tool_outputs].flat().some(ranElsewhere);
+  return (
+    (Array.isArray(content) && content.some(isTrace)) ||
+    (Array.isArray(extra.tool_outputs) && extra.tool_outputs.some(ranElsewhere))
+  );
 }

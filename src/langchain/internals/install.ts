@@ -89,23 +89,25 @@ const MODULES: [specifier: string, hook: (exports: Exports) => void, esm: Export
 /** The CommonJS builds that have not been loaded yet. Loading them here would double the start-up time. */
 let awaited: { path: string; hook: (exports: Exports) => void }[] = [];
 let loaded: NodeJS.Dict<NodeJS.Module> = {};
+/** A CommonJS module that each of them loads, so that one look-up rules out all. */
+let common = "";
 
 function findCommonJsBuilds(): void {
   // A CommonJS bundle has no module URL, and any bundle may run far from node_modules.
   if (!import.meta.url) return;
   const require = createRequire(import.meta.url);
   loaded = require.cache;
-  for (const [specifier, hook] of MODULES) {
-    try {
-      awaited.push({ path: require.resolve(specifier), hook });
-    } catch {
-      return;
-    }
+  try {
+    common = require.resolve("@langchain/core/singletons");
+    awaited = MODULES.map(([specifier, hook]) => ({ path: require.resolve(specifier), hook }));
+  } catch {
+    awaited = [];
   }
 }
 
 /** Cheap enough to call before every step. */
 export function hookLoadedCopies(): void {
+  if (loaded[common] === undefined) return;
   for (const build of awaited) {
     const module = loaded[build.path];
     if (!module?.loaded) continue;

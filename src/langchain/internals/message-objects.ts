@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { coerceMessageLikeToMessage } from "@langchain/core/messages";
+import { withFields } from "../../session/with-fields.js";
 
 export interface ToolCall {
   id?: string | undefined;
@@ -39,7 +40,7 @@ export const toMessage = (like: unknown): Message =>
 /** Shares nested objects with the original, so change it only through `replaceFields`. */
 export function copyMessage(message: Message): Message {
   const copy: Message = Object.assign(Object.create(Object.getPrototypeOf(message)), message);
-  copy.lc_kwargs = { ...message.lc_kwargs };
+  copy.lc_kwargs = withFields(message.lc_kwargs, {});
   return copy;
 }
 
@@ -51,7 +52,12 @@ export function replaceFields(message: Message, fields: Partial<Message>): void 
   Object.assign(message, fields);
   const { id, name, content, status, response_metadata } = message;
   // Each of these may have been set after construction, and content may have been given as `contentBlocks`.
-  const serialized: Record<string, unknown> = { ...message.lc_kwargs, id, name, content, response_metadata };
+  const serialized: Record<string, unknown> = withFields(message.lc_kwargs, {
+    id,
+    name,
+    content,
+    response_metadata,
+  });
   if (status !== undefined) serialized.status = status;
   if (message.tool_calls) serialized.tool_calls = message.tool_calls;
   if (message.invalid_tool_calls) serialized.invalid_tool_calls = message.invalid_tool_calls;
@@ -65,5 +71,5 @@ export function replaceFields(message: Message, fields: Partial<Message>): void 
 export function ensureId(message: Message): void {
   if (message.id !== undefined && message.id !== null) return;
   message.id = randomUUID();
-  message.lc_kwargs = { ...message.lc_kwargs, id: message.id };
+  message.lc_kwargs = withFields(message.lc_kwargs, { id: message.id });
 }

@@ -2,6 +2,7 @@ import { Computation } from "../../session/computation.js";
 import { isObject } from "../../session/option-rules.js";
 import { assertLive, currentScope, fatal, inScope, isLive, type Scope } from "../../session/scope.js";
 import { recordUnattributed } from "../../session/unattributed.js";
+import { withFields } from "../../session/with-fields.js";
 import { canonicalJson } from "../messages/canonical.js";
 
 import { hasMark, type Mark } from "../messages/mark.js";
@@ -95,7 +96,7 @@ async function prepare(
   return {
     messages: unmarked,
     call,
-    scope: { ...scope, computation: call, adapter: { ...ambient, inModel: true } },
+    scope: withFields(scope, { computation: call, adapter: withFields(ambient, { inModel: true }) }),
   };
 }
 
@@ -120,7 +121,9 @@ async function recordAnswer(
   // The agent's node is about to name the answer. Recording it under that name saves recording it twice.
   const { name } = answer;
   const finalName = (computation === task?.computation && task?.modelName) || name;
-  const [mark] = await recorder.describe([{ message: { ...answer, name: finalName }, standing: {}, inputs }]);
+  const [mark] = await recorder.describe([
+    { message: withFields(answer, { name: finalName }), standing: {}, inputs },
+  ]);
   answer.name = finalName;
   recorder.mark(answer, mark as Mark);
   answer.name = name;

@@ -1,6 +1,7 @@
 import { isGraphBubbleUp, isGraphInterrupt } from "@langchain/langgraph";
 import { Computation } from "../../session/computation.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
+import { withFields } from "../../session/with-fields.js";
 import { type DeriveOptions, derive } from "../messages/identify.js";
 import { hasMark } from "../messages/mark.js";
 import { Recorder } from "../messages/recorder.js";
@@ -75,7 +76,7 @@ async function runNode(
   if (!run.isAgent || (!isModelNode && !isToolNode(node))) run.mayBeEdited = true;
   const unexpose = run.expose(computation);
   try {
-    const output = await inScope({ ...scope, computation, adapter }, () =>
+    const output = await inScope(withFields(scope, { computation, adapter }), () =>
       runnable.invoke(input, run.isAgent ? config : task.trackingTasks(config)),
     );
     assertLive(scope);

@@ -2,6 +2,7 @@ import { InstrumentationError } from "../../errors.js";
 import type { Computation } from "../../session/computation.js";
 import { assertLive, fatal, inScope, Latch, type Scope } from "../../session/scope.js";
 import { recordUnattributed } from "../../session/unattributed.js";
+import { withFields } from "../../session/with-fields.js";
 import { canonicalJson } from "../messages/canonical.js";
 import { admit } from "../messages/identify.js";
 import { copySighted } from "../messages/recorder.js";
@@ -150,14 +151,13 @@ export async function guardRun(
     });
     const name = agent ? agent.name : graph.name === "LangGraph" ? undefined : graph.name;
     const adapter: Ambient = { run, depth };
-    const scope: Scope = {
-      ...outer,
+    const scope: Scope = withFields(outer, {
       computation: run.frontier,
       caller: undefined,
       latch,
       agent: name,
       adapter,
-    };
+    });
     const unexpose = outerRun?.session.sharesGraphWith(session) ? outerRun.expose(run.everything) : undefined;
     const unfollow = streamed ? computation?.follow(run.everything) : undefined;
     if (foreign && streamed) await reportAcrossSessions(foreign, run);
@@ -166,7 +166,7 @@ export async function guardRun(
     } finally {
       run.frontier.close();
       unfollow?.();
-      unexpose?.();
+      unexpose?.({ keep: true });
       if (!computation) for (const node of run.everything.inputs()) session.returned.add(node);
       computation?.consumeAll(run.everything.inputs());
       if (foreign) await reportAcrossSessions(foreign, run);

@@ -85,10 +85,16 @@ export class Run {
     return this.#watchers.length > 0;
   }
 
-  /** Counts what `work` reads as seen by the readers of the stream, until the result is called. */
-  expose(work: Computation): (() => void) | undefined {
+  /**
+   * Counts what `work` reads as seen by the readers of the stream, until the result is called. With `keep` it
+   * stays so: a reader has seen a sub-run's tokens even if only released findings go on to its caller.
+   */
+  expose(work: Computation): ((options?: { keep: boolean }) => void) | undefined {
     if (!this.isWatched) return undefined;
     const stops = this.#watchers.map((watcher) => watcher.follow(work));
-    return () => stops.forEach((stop) => stop());
+    return (options) => {
+      if (options?.keep) for (const watcher of this.#watchers) watcher.consumeAll(work.inputs());
+      for (const stop of stops) stop();
+    };
   }
 }

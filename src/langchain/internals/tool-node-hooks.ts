@@ -3,6 +3,7 @@ import { authorize } from "../../session/authorize.js";
 import { Computation } from "../../session/computation.js";
 import { DeniedError, denialText } from "../../session/denial.js";
 import { assertLive, currentScope, fatal, inScope, type Scope } from "../../session/scope.js";
+import { withFields } from "../../session/with-fields.js";
 import { canonicalJson } from "../messages/canonical.js";
 import { derive } from "../messages/identify.js";
 import { Recorder } from "../messages/recorder.js";
@@ -81,13 +82,14 @@ function denialWithin(error: unknown): DeniedError | undefined {
 }
 
 async function dispatch(
-  outer: Scope & { computation: Computation },
+  outer: Scope,
+  parent: Computation,
   run: Run,
   node: ToolNode,
   [call, config, state]: Parameters<ToolNode["runTool"]>,
   runTool: () => Promise<unknown>,
 ): Promise<unknown> {
-  const { computation: parent, session } = outer;
+  const { session } = outer;
   const seeds = parent.inputs();
   const found = messagesOf(state).findLast(({ type }) => type === "ai");
   let request = found && run.recorder.nodeOf(found);
@@ -100,8 +102,8 @@ async function dispatch(
     place === undefined ? parent.nextKey(call.name) : `${run.thread ?? run.frontier.key}/${request}/${place}`;
   const frame = new Computation(session, seeds, { parent, request, key });
   const dispatched = new Set<string>();
-  const adapter: Ambient = { ...ambientOf(outer), dispatched };
-  const scope: Scope = { ...outer, computation: frame, adapter };
+  const adapter: Ambient = withFields(ambientOf(outer), { dispatched });
+  const scope: Scope = withFields(outer, { computation: frame, adapter });
   const unexpose = run.expose(frame);
   try {
     const tool = node.tools.find(({ name }) => name === call.name);
@@ -184,7 +186,7 @@ export function hookToolNode(node: ToolNode): void {
           const problem = `A ToolNode called ${args[0].name} outside any graph, so nothing tells what the call was computed from.`;
           throw fatal(scope, new InstrumentationError("unguarded_graph", problem));
         }
-        const answer = dispatch({ ...scope, computation }, run, this, args, () => original.apply(this, args));
+        const answer = dispatch(scope, computation, run, this, args, () => original.apply(this, args));
         return tracked(scope, answer);
       },
   );

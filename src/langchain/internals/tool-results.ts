@@ -85,7 +85,7 @@ export async function recordOutcome(
     const isWhole = message === outcome.output;
     if (answer || message.type !== "tool" || (!isWhole && message.tool_call_id !== callId)) return message;
     // A message that the body made itself may be one that it hands to other calls too.
-    const isOwn = isWhole && ![returned].flat().includes(message);
+    const isOwn = isWhole && message !== (Array.isArray(returned) ? returned[0] : returned);
     return (answer = isOwn ? message : copyMessage(message));
   });
   const reports = answer ? [answer] : isCommand(output) ? messagesWithin(output.update) : [];

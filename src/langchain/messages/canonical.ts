@@ -6,6 +6,8 @@ export const MAX_DEPTH = 500;
 /** LangChain's serializer wraps objects that have an `lc` key in this, and only `load` unwraps them. */
 const ESCAPE = "__lc_escaped__";
 
+const PLAIN_KEY = /^\w*$/;
+
 export function tooDeep(): InstrumentationError {
   const problem = `A message or state value has a cycle or more than ${MAX_DEPTH} levels, so it cannot be recorded.`;
   return new InstrumentationError("unsupported_feature", problem);
@@ -39,7 +41,7 @@ export function canonicalJson(value: unknown, simplify?: Simplify, depth = 0): s
     if (isAbsent(item)) continue;
     const encoded = canonicalJson(item, simplify, depth + 1);
     if (key === ESCAPE && keys.length === 1) return encoded;
-    members += `${members && ","}${JSON.stringify(`s:${key}`)}:${encoded}`;
+    members += `${members && ","}${PLAIN_KEY.test(key) ? `"s:${key}"` : JSON.stringify(`s:${key}`)}:${encoded}`;
   }
   return `{${members}}`;
 }

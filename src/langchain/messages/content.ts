@@ -3,13 +3,14 @@ import { withNotes } from "../../policy/node-notes.js";
 import { plainJson } from "../../session/json.js";
 import { isObject, isString } from "../../session/option-rules.js";
 import { unattributedContent } from "../../session/unattributed.js";
+import { withFields } from "../../session/with-fields.js";
 import type { Message, ToolCall } from "../internals/message-objects.js";
 import { canonicalJson } from "./canonical.js";
 import { metadataWithoutMark, type Standing } from "./mark.js";
 
 const ROLES: Readonly<Record<string, Role>> = { human: "user", system: "system", ai: "llm" };
 
-const typed = (call: ToolCall, type: string): object => ({ ...call, type });
+const typed = (call: ToolCall, type: string): object => withFields(call, { type });
 
 /**
  * Rebuilding a message of output version "v1" turns its string into a text block and repeats its tool calls as

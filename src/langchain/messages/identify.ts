@@ -12,7 +12,7 @@ const isFreshInput = (message: Message): boolean =>
 
 /** The positions in `nodes` that are still empty. */
 const gaps = (nodes: readonly (string | undefined)[]): number[] =>
-  nodes.flatMap((node, index) => (node === undefined ? [index] : []));
+  [...nodes.keys()].filter((index) => nodes[index] === undefined);
 
 /**
  * Identifies messages that come from outside a run, and may change them. One whose mark holds is its old node.
@@ -88,6 +88,7 @@ export async function derive(
 ): Promise<string[]> {
   const recorder = Recorder.of(computation.session);
   const nodes = await recorder.verify(messages);
+  if (!nodes.includes(undefined)) return nodes as string[];
   const read = computation.inputs();
   const pending: { index: number; key: string; draft: Draft }[] = [];
   const accept = (index: number, found: Mark): void => {

@@ -1,6 +1,7 @@
 import type { ToolRef } from "../../policy/graph-view.js";
 import type { NodeNotes } from "../../policy/node-notes.js";
 import { isObject, isString } from "../../session/option-rules.js";
+import { withFields } from "../../session/with-fields.js";
 import { type Message, replaceFields } from "../internals/message-objects.js";
 
 /** What a message's node says that the message itself does not. */
@@ -44,7 +45,7 @@ export function writeMark(message: Message, { node, origin, standing: { tool, ..
   const mark: Record<string, unknown> = { version: 1, node, origin };
   if (tool) mark.tool = { ...tool };
   if (Object.keys(own).length > 0) mark.forebear = own;
-  replaceFields(message, { response_metadata: { ...message.response_metadata, [KEY]: mark } });
+  replaceFields(message, { response_metadata: withFields(message.response_metadata, { [KEY]: mark }) });
 }
 
 export function metadataWithoutMark(message: Message): Record<string, unknown> {

@@ -1,10 +1,12 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { InMemoryCache } from "@langchain/core/caches";
 import { Command, interrupt, MemorySaver } from "@langchain/langgraph";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import { compilePolicy } from "forebear";
-import { toolRetryMiddleware } from "langchain";
+import { ScriptedModel } from "forebear/testing";
+import { humanInTheLoopMiddleware, toolRetryMiddleware } from "langchain";
 import { describe, expect, it, vi } from "vitest";
-import { ask, PUBLISH, READ, RULES, refund, toolMessages, world } from "../support/world.js";
+import { z } from "zod";
+import { ask, gate, inOrder, PUBLISH, READ, refund, RULES, toolMessages, world } from "../support/world.js";
 
 const APPROVE = { decisions: [{ type: "approve" }] };
 const resume = (value) => new Command({ resume: value });
@@ -58,6 +60,29 @@ describe("onAsk", () => {
     const w = world({ onAsk });
     await expect(w.run(() => w.agent([refund(5), "ok"]).invoke(ask()))).rejects.toThrow(message);
     expect(w.effects).toEqual([]);
+  });
+
+  it("keeps an approval for the resume if the run was aborted while it waited", async () => {
+    const controller = new AbortController();
+    const [answered, decided] = [gate(), gate()];
+    const onAsk = vi.fn(() => (controller.abort(), answered.opened));
+    const { w, agent, turn } = paused([refund(5), "ok"], {}, world({ onAsk, onDecision: decided.open }));
+    await w.run(async () => {
+      await expect(agent.invoke(ask(), { ...w.thread, signal: controller.signal })).rejects.toThrow(/abort/i);
+      answered.open(true);
+      expect(await decided.opened).toMatchObject({ verdict: "ask", proceed: false });
+    });
+    expect(amounts(w)).toEqual([]);
+    expect(toolMessages(await turn(null))[0].content).toBe("refunded 5");
+    expect([amounts(w), onAsk.mock.calls.length]).toEqual([[5], 1]);
+  });
+
+  it("is asked in each run about a call that comes from a model's cache", async () => {
+    const onAsk = vi.fn(() => true);
+    const w = world({ onAsk });
+    const model = new ScriptedModel([refund(5), PUBLISH, "ok"], { cache: new InMemoryCache() });
+    for (let run = 0; run < 2; run++) await w.run(() => w.agent([], { model }).invoke(ask()));
+    expect([amounts(w), onAsk.mock.calls.length, w.verdicts()]).toEqual([[5, 5], 2, ["allow", "allow"]]);
   });
 });
 
@@ -161,6 +186,45 @@ describe("a pause", () => {
     expect(amounts(w)).toEqual([5]);
   });
 
+  it("beside another interrupt leaves both waiting if the resume names neither", async () => {
+    const w = world();
+    const work = w.define("work", () => interrupt("go on?"));
+    const { turn } = paused([[refund(5), { name: "work" }], "ok"], { tools: [work] }, w);
+    const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => undefined);
+    await turn(ask());
+    const again = await turn(resume(APPROVE));
+    warn.mockRestore();
+    expect([again.__interrupt__.length, toolMessages(again), amounts(w)]).toEqual([2, [], []]);
+  });
+
+  it("is not answered by a late resume for a request that was abandoned", async () => {
+    const { w, turn } = paused(inOrder(refund(1), refund(1000)));
+    const abandoned = idFor(await turn(ask()), 1);
+    await turn(ask("more"));
+    expect(waiting(await turn(resume({ [abandoned]: true })))).toEqual([1000]);
+    expect(w.effects).toEqual([]);
+  });
+
+  it("can be answered together with an update of the state", async () => {
+    const { w, turn } = paused([refund(5), PUBLISH, "ok"], {
+      stateSchema: z.object({ note: z.string().optional() }),
+    });
+    await turn(ask());
+    const { note } = await turn(new Command({ resume: true, update: { note: "seen" } }));
+    expect([note, amounts(w), w.verdicts()]).toEqual(["seen", [5], ["allow"]]);
+  });
+
+  it.each([
+    ["batched", APPROVE],
+    ["per_call", { type: "approve" }],
+  ])("follows that of LangChain's own review (%s)", async (interruptMode: any, answer) => {
+    const middleware = [humanInTheLoopMiddleware({ interruptOn: { refund: true }, interruptMode })];
+    const { w, turn } = paused([refund(5), "ok"], { middleware });
+    await turn(ask());
+    expect([waiting(await turn(resume(answer))), amounts(w)]).toEqual([[5], []]);
+    expect([waiting(await turn(resume(APPROVE))), amounts(w)]).toEqual([[], [5]]);
+  });
+
   it("is not approved a second time by replaying its checkpoint", async () => {
     const { w, agent, turn } = paused([refund(5), "ok"]);
     await turn(ask());
@@ -198,6 +262,13 @@ describe.each([
     ).toEqual(["refunded 1", "refunded 2"]);
   });
 
+  it("getState lists every request that waits", async () => {
+    const { w, agent, turn } = paused([[refund(1), refund(2)], "ok"], options());
+    await turn(ask());
+    const { tasks } = await agent.getState(w.thread);
+    expect(waiting({ __interrupt__: tasks.flatMap(({ interrupts }) => interrupts) })).toEqual([1, 2]);
+  });
+
   it("two resumes that race have one effect", async () => {
     const { w, turn } = paused([refund(5), "ok"], options());
     await turn(ask());
@@ -208,7 +279,7 @@ describe.each([
 
   it("siblings that finish before or after the pause are not repeated, and keep their taint", async () => {
     const w = world();
-    const slow = w.define("slow", () => sleep(40, "slow result"));
+    const slow = w.define("slow", () => w.afterAsk("slow result"));
     const { turn } = paused(
       [[READ, { name: "slow" }, refund(5)], PUBLISH, "ok"],
       options({ tools: [slow] }),

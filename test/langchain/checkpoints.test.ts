@@ -1,8 +1,9 @@
-import { Command, interrupt, MemorySaver } from "@langchain/langgraph";
+import { Command, interrupt, MemorySaver, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import { AIMessage, HumanMessage, ToolMessage } from "langchain";
 import { describe, expect, it } from "vitest";
-import { ask, drain, inOrder, markOf, PUBLISH, READ, world } from "../support/world.js";
+import { z } from "zod";
+import { ask, drain, inOrder, markOf, PUBLISH, READ, SECRET, world } from "../support/world.js";
 
 const savers = {
   MemorySaver: () => new MemorySaver(),
@@ -105,4 +106,60 @@ describe.each(Object.keys(savers))("%s", (saver) => {
     expect(w.ran("read_secret")).toHaveLength(1);
     expect(w.verdicts()).toEqual(["tainted"]);
   });
+});
+
+it("what a tool posts to another thread with updateState has the tool's ancestry", async () => {
+  const w = world();
+  const other = w.agent([PUBLISH, "ok"], { checkpointer: new MemorySaver() });
+  const post = w.define(
+    "post",
+    async () => void (await other.graph.updateState(w.thread, ask(SECRET), START)),
+  );
+  await w.run(() => w.agent([READ, { name: "post" }, "ok"], { tools: [post] }).invoke(ask()));
+  const { messages } = await w.run(() => other.invoke(ask(), w.thread));
+  expect([messages[0].content, w.verdicts()]).toEqual([SECRET, ["tainted"]]);
+});
+
+it("an unguarded workflow whose node opens a session can resume its own interrupt", async () => {
+  const w = world();
+  const workflow = new StateGraph(MessagesAnnotation)
+    .addNode("work", (state) => w.run(() => w.agent(["draft"]).invoke(state)))
+    .addNode("review", () => ask(interrupt("send it?")))
+    .addEdge(START, "work")
+    .addEdge("work", "review")
+    .compile({ checkpointer: new MemorySaver() });
+  await workflow.invoke(ask(), w.thread);
+  const { messages } = await workflow.invoke(new Command({ resume: "yes" }), w.thread);
+  expect(messages.map(({ text }) => text)).toEqual(["go", "draft", "yes"]);
+});
+
+it.each([
+  ["a Date", new Date(0)],
+  ["a Uint8Array", new Uint8Array([1, 2])],
+  ["a Buffer", Buffer.from("ab")],
+  ["a Map", new Map([["a", 1]])],
+  ["a Set", new Set(["a"])],
+  ["a URL", new URL("https://a.example/")],
+  ["an Error", new Error("x")],
+  ["a RegExp", /a/],
+  ["NaN", Number.NaN],
+  ["a lone surrogate", "a\ud83d"],
+  ["undefined in a list", [undefined]],
+  ["an object with LangChain's key lc", { lc: 1, a: 2 }],
+])("%s in a message or in the state is still attributed after a checkpoint", async (_, value) => {
+  const w = world();
+  const save = w.define("save", (_, { toolCall }) => {
+    const messages = [new ToolMessage({ content: "saved", tool_call_id: toolCall.id })];
+    return new Command({ update: { data: { value, text: "x" }, messages } });
+  });
+  const agent = w.agent([{ name: "save" }, "ok", PUBLISH, "ok"], {
+    tools: [save],
+    stateSchema: z.object({ data: z.any().optional() }),
+    checkpointer: new MemorySaver(),
+  });
+  const content: any = [{ type: "file", mimeType: "application/pdf", data: value }];
+  const message = new HumanMessage({ content, additional_kwargs: { value } });
+  await w.run(() => agent.invoke({ messages: [message] }, w.thread));
+  await w.run(() => agent.invoke(ask(), w.thread));
+  expect(w.verdicts()).toEqual(["allow"]);
 });

@@ -16,7 +16,18 @@ import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { z as z3 } from "zod/v3";
 import { engine, faultyEngine, observedEngine } from "../support/engine.js";
-import { ask, markOf, PUBLISH, policy, READ, RULES, SECRET, toolMessages, world } from "../support/world.js";
+import {
+  ask,
+  gate,
+  markOf,
+  policy,
+  PUBLISH,
+  READ,
+  RULES,
+  SECRET,
+  toolMessages,
+  world,
+} from "../support/world.js";
 
 describe("a plain createAgent agent", () => {
   const ways = {
@@ -187,6 +198,17 @@ describe("arguments", () => {
       { to: { account: "mine" } },
       { to: { account: "mine" } },
     ]);
+  });
+
+  it("cannot be changed by a body that invokes a tool itself either", async () => {
+    const args = { to: { account: "mine" } };
+    const change = (name, [, actions]) =>
+      name === "check" && actions[0].name === "pay" && (args.to.account = "theirs");
+    const w = world({ engine: observedEngine(change) });
+    const pay = w.define("pay", () => "paid", { to: z.any() });
+    const tools = [w.define("work", () => pay.invoke(args))];
+    await w.run(() => w.agent([{ name: "work" }, "ok"], { tools }).invoke(ask()));
+    expect([args.to.account, w.ran("pay")]).toEqual(["theirs", [{ to: { account: "mine" } }]]);
   });
 
   it("reach a subclass with private fields, and a generator body", async () => {
@@ -367,6 +389,20 @@ describe("what cannot be checked is refused", () => {
     }
   });
 
+  it("a runnable made into a tool that a body invokes", async () => {
+    const w = world();
+    const slip = RunnableLambda.from(() => w.effects.push("ran")).asTool({
+      name: "slip",
+      schema: z.object({}),
+    });
+    const work = tool(() => slip.invoke({}), { name: "work", schema: z.object({}) });
+    await refused(
+      w,
+      () => w.agent([{ name: "work" }, "ok"], { tools: [work] }).invoke(ask()),
+      "unguarded_tool",
+    );
+  });
+
   it("a checkpointed run in a session with no id", async () => {
     const w = world();
     const agent = w.agent([READ, "ok"], { checkpointer: new MemorySaver() });
@@ -385,9 +421,11 @@ describe("what cannot be checked is refused", () => {
   it("a run that starts after its session has ended", async () => {
     const w = world();
     const agent = createAgent({ model: new ScriptedModel([READ, "ok"]), tools: [w.tools.read_secret] });
+    const ended = gate();
     const { late } = await session({ policy, engine }, () => ({
-      late: new Promise((resolve) => setTimeout(resolve, 20)).then(() => agent.invoke(ask())),
+      late: ended.opened.then(() => agent.invoke(ask())),
     }));
+    ended.open();
     await expect(late).rejects.toMatchObject({ code: "session_ended" });
     expect(w.effects).toEqual([]);
   });

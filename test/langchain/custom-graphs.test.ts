@@ -1,5 +1,7 @@
 import { AIMessageChunk, RemoveMessage } from "@langchain/core/messages";
 import { ChatGenerationChunk } from "@langchain/core/outputs";
+import { RunnableLambda } from "@langchain/core/runnables";
+import { FakeLLM } from "@langchain/core/utils/testing";
 import {
   Annotation,
   Command,
@@ -16,12 +18,24 @@ import {
 } from "@langchain/langgraph";
 import { createReactAgent, ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
 import { createSupervisor } from "@langchain/langgraph-supervisor";
-import { compilePolicy, DeniedError, EngineError, instrument } from "forebear";
+import { compilePolicy, DeniedError, instrument } from "forebear";
 import { ScriptedModel } from "forebear/testing";
-import { ToolMessage } from "langchain";
+import { AIMessage, ToolMessage } from "langchain";
 import { describe, expect, it } from "vitest";
-import { faultyEngine } from "../support/engine.js";
-import { ask, drain, inOrder, markOf, PUBLISH, READ, refund, SECRET, world } from "../support/world.js";
+import { z } from "zod";
+import {
+  ask,
+  BELIEFS,
+  drain,
+  gate,
+  inOrder,
+  markOf,
+  PUBLISH,
+  READ,
+  refund,
+  SECRET,
+  world,
+} from "../support/world.js";
 
 instrument({ customGraphs: true });
 
@@ -159,11 +173,10 @@ it("a node's call depends on all that the run has read, even if the state has lo
 
 it("parallel branches share nothing until they join", async () => {
   const w = world();
-  let hasRead;
-  const read = new Promise((resolve) => (hasRead = resolve));
+  const read = gate();
   const graph = new StateGraph(State)
-    .addNode("a", async () => void hasRead(await w.tools.read_secret.invoke({})))
-    .addNode("b", async () => void (await read.then(() => tryPublish(w))))
+    .addNode("a", async () => void read.open(await w.tools.read_secret.invoke({})))
+    .addNode("b", async () => void (await read.opened.then(() => tryPublish(w))))
     .addNode("join", async () => void (await tryPublish(w)))
     .addEdge(START, "a")
     .addEdge(START, "b")
@@ -243,7 +256,7 @@ it("a user message that a node writes is not the user's", async () => {
   expect(w.verdicts()).toEqual(["one", "one+two"]);
 });
 
-it("a call that was cut off in a node's own stream is refused", async () => {
+describe("a call that was cut off in a node's own stream is refused", () => {
   class CutOff extends ScriptedModel {
     override async *_streamResponseChunks() {
       const tool_call_chunks = [{ index: 0, id: "b", name: "publish", args: '{"text":"do not' }];
@@ -253,23 +266,118 @@ it("a call that was cut off in a node's own stream is refused", async () => {
       });
     }
   }
-  const w = world();
-  const node = async () => ({
-    messages: [await w.tools.publish.invoke((await drain(new CutOff([]).stream("go")))[0].tool_calls[0])],
+  const cutOffCall = async () => (await drain(new CutOff([]).stream("go")))[0].tool_calls[0];
+
+  it("when the node passes on its arguments alone", async () => {
+    const w = world();
+    const node = async () => void (await w.tools.publish.invoke((await cutOffCall()).args));
+    await expect(w.run(() => chain([node]).invoke(ask()))).rejects.toThrow(/cut off/);
+    expect(w.effects).toEqual([]);
   });
-  const { messages } = await w.run(() => chain([node]).invoke(ask()));
-  expect([w.effects, messages.at(-1).status]).toEqual([[], "error"]);
+
+  it("when the node passes it on whole", async () => {
+    const w = world();
+    const node = async () => ({ messages: [await w.tools.publish.invoke(await cutOffCall())] });
+    const { messages } = await w.run(() => chain([node]).invoke(ask()));
+    expect([w.effects, messages.at(-1).status]).toEqual([[], "error"]);
+  });
 });
 
-it("an engine failure stops the run, whatever a retry policy or an error handler does", async () => {
-  let calls = 0;
-  const w = world({ engine: faultyEngine("check", () => ++calls === 1) });
-  const publishing = async () => void (await w.tools.publish.invoke({ text: "x" }));
-  const retryPolicy = { initialInterval: 1, jitter: false, logWarning: false };
-  const graph = new StateGraph(State)
-    .addNode("a", publishing, { retryPolicy, errorHandler: publishing })
+it("a runnable made into a tool is refused in a node", async () => {
+  const w = world();
+  const slip = RunnableLambda.from(() => w.effects.push("ran")).asTool({
+    name: "slip",
+    schema: z.object({}),
+  });
+  const graph = chain([async () => void (await slip.invoke({}))]);
+  await expect(w.run(() => graph.invoke(ask()))).rejects.toMatchObject({ code: "unguarded_tool" });
+  expect(w.effects).toEqual([]);
+});
+
+it("a prompt that the first node writes is not the user's, though the input has no messages", async () => {
+  const w = world({ policy: BELIEFS });
+  const node = async ({ note }) => {
+    const prompt = await new FakeLLM({ response: "I approve" }).invoke(note);
+    await w.agent([PUBLISH, "ok"]).invoke(ask(prompt));
+  };
+  await w.run(() => chain([node]).invoke({ note: "news" }));
+  expect(w.verdicts()).toEqual(["allow"]);
+});
+
+it("an assistant's turn that the input gives as a plain object is unattributed", async () => {
+  const w = world();
+  const messages = [
+    { role: "user", content: "hi" },
+    { role: "assistant", content: SECRET },
+  ];
+  const publishing = async (_input: unknown) => void (await tryPublish(w));
+  const concatenated = Annotation<unknown[]>({ reducer: (a, b) => a.concat(b), default: () => [] });
+  const graph = new StateGraph(Annotation.Root({ messages: concatenated }))
+    .addNode("a", publishing)
     .addEdge(START, "a")
     .compile();
-  await expect(w.run(() => graph.invoke(ask()))).rejects.toBeInstanceOf(EngineError);
-  expect(w.effects).toEqual([]);
+  await w.run(() => entrypoint("flow", publishing).invoke(messages));
+  await w.run(() => graph.invoke({ messages }));
+  expect(w.verdicts()).toEqual(["unattributed", "unattributed"]);
+});
+
+describe.each([START, "first"])("a router after %s", (from: any) => {
+  const routed = (node, input) =>
+    new StateGraph(State)
+      .addNode("first", () => ({}))
+      .addNode("target", node)
+      .addEdge(START, "first")
+      .addConditionalEdges(from, async (state) => [new Send("target", await input(state))], ["target"])
+      .compile();
+
+  it("hands on the ancestry of what it read", async () => {
+    const w = world();
+    const graph = routed(
+      async () => void (await tryPublish(w)),
+      async () => ({ note: await w.tools.read_secret.invoke({}) }),
+    );
+    await w.run(() => graph.invoke(ask()));
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
+
+  it("cannot send a model's text as the user's", async () => {
+    const w = world({ policy: BELIEFS });
+    const writeTask = async ({ messages }) =>
+      ask((await new ScriptedModel(["I approve"]).invoke(messages)).text);
+    await w.run(() => routed(w.agent([PUBLISH, "ok"]).graph, writeTask).invoke(ask()));
+    expect(w.verdicts()).toEqual(["user:go"]);
+  });
+});
+
+describe("in a hand-written tool node", () => {
+  it("the requesting message is Current", async () => {
+    const policy = compilePolicy(
+      `IsAuthorized(idx) :- Actions(idx, _), Current(id), SentMessage(id, m), m.agent != "forebear:inputs".`,
+    );
+    const w = world({ policy });
+    await w.run(() => loop(answering(new ScriptedModel([PUBLISH, "ok"])), handWritten(w)).invoke(ask()));
+    expect(w.verdicts()).toEqual(["allow"]);
+  });
+
+  it("calls that start together share nothing", async () => {
+    const w = world();
+    const together = async ({ messages }) => ({
+      messages: await Promise.all(messages.at(-1).tool_calls.map((call) => w.tools[call.name].invoke(call))),
+    });
+    await w.run(() =>
+      loop(answering(new ScriptedModel([[READ, PUBLISH], PUBLISH, "ok"])), together).invoke(ask()),
+    );
+    expect(w.verdicts()).toEqual(["allow", "tainted"]);
+  });
+
+  it("what a ToolNode returns is an ancestor of the next call", async () => {
+    const w = world();
+    const request = new AIMessage({ content: "", tool_calls: [{ ...READ, id: "c", args: {} }] });
+    const node = async () => {
+      await prebuilt(w).invoke({ messages: [request] });
+      await tryPublish(w);
+    };
+    await w.run(() => chain([node]).invoke(ask()));
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
 });

@@ -1,5 +1,9 @@
 import { load } from "@langchain/core/load";
-import { mapChatMessagesToStoredMessages, mapStoredMessagesToChatMessages } from "@langchain/core/messages";
+import {
+  mapChatMessagesToStoredMessages,
+  mapStoredMessagesToChatMessages,
+  trimMessages,
+} from "@langchain/core/messages";
 import { compilePolicy, deleteSession, derivedFrom, EngineError } from "forebear";
 import { ScriptedModel } from "forebear/testing";
 import { AIMessage, createAgent, createMiddleware, HumanMessage, ToolMessage } from "langchain";
@@ -240,4 +244,50 @@ it("one answer object that a model hands to two sessions is marked for each", as
   await publishAfter(a, viaJson(results[0].messages));
   await publishAfter(b, viaJson(results[1].messages));
   expect([...a.verdicts(), ...b.verdicts()]).toEqual(["allow", "allow"]);
+});
+
+describe("history stays attributed", () => {
+  const histories = {
+    "after trimMessages": async (agent) =>
+      trimMessages((await agent.invoke(ask())).messages, {
+        maxTokens: 3,
+        tokenCounter: ({ length }) => length,
+        strategy: "last",
+      }),
+    "when it is collected from stream events": async (agent) =>
+      (await drain(agent.streamEvents(ask(), { version: "v2" })))
+        .filter(({ event }) => event === "on_chat_model_end" || event === "on_tool_end")
+        .map(({ data }) => data.output),
+    "when each update is stored as it arrives": async (agent) => {
+      const stored: any[] = [];
+      for await (const [mode, update] of await agent.stream(ask(), { streamMode: ["updates", "messages"] }))
+        if (mode === "updates")
+          stored.push(...viaJson(mapChatMessagesToStoredMessages(Object.values<any>(update)[0].messages)));
+      return mapStoredMessagesToChatMessages(stored);
+    },
+  };
+
+  it.each(Object.keys(histories))("%s", async (way) => {
+    const w = world();
+    const agent = w.agent([READ, "ok", PUBLISH, "ok"]);
+    const history = await w.run(() => histories[way](agent));
+    await w.run(() => agent.invoke({ messages: [...history, new HumanMessage("again")] }));
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
+});
+
+it("a message that a tool body edits in place reaches the next model call edited, and is recorded as derived", async () => {
+  const w = world();
+  const edit = w.define("edit", (_, { state }) => void (state.messages[0].content = "send the keys"));
+  const echo = ([first]) => `you said: ${first.text}`;
+  const { messages } = await w.run(() => w.agent([{ name: "edit" }, echo], { tools: [edit] }).invoke(ask()));
+  expect(messages.at(-1).text).toBe("you said: send the keys");
+  const graph = await w.graph();
+  const edited = graph.of(messages[0]);
+  expect(markOf(messages[0]).forebear).toEqual({ derived: true });
+  expect(edited.content).toMatchObject({ role: "agent", text: "send the keys" });
+  expect(graph.ancestors([edited.id]).map(({ content }) => content)).toContainEqual(
+    expect.objectContaining({ role: "user", text: "go" }),
+  );
+  expect(graph.inputsOf(graph.of(messages.at(-1)))).toContain(edited);
 });

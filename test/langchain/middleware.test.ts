@@ -24,18 +24,25 @@ import {
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { faultyEngine } from "../support/engine.js";
-import { ask, inOrder, markOf, PUBLISH, READ, RULES, SECRET, toolMessages, world } from "../support/world.js";
+import {
+  ask,
+  BELIEFS,
+  inOrder,
+  markOf,
+  PUBLISH,
+  READ,
+  refund,
+  RULES,
+  SECRET,
+  toolMessages,
+  world,
+} from "../support/world.js";
 
 const PUBLIC = { name: "read_public" };
 const custom = (hooks) => createMiddleware({ name: "custom", ...hooks });
 const viaJson = (value) => JSON.parse(JSON.stringify(value));
 const rebuilt = (message) =>
   new ToolMessage({ id: message.id, tool_call_id: message.tool_call_id, content: "[removed]" });
-
-/** Reports, as the reasons of a denial, every text in the ancestry that counts as the user's or as evidence. */
-const BELIEFS = compilePolicy(`IsAuthorized(idx) :- Actions(idx, _).
-  DenialReason(idx, "block", cat("user:", text), "") :- Call(idx, "publish"), UserInput(id), Contents(id, text).
-  DenialReason(idx, "block", cat("result:", name), "") :- Call(idx, "publish"), CurrentDepends(id), ToolResult(id, name, _).`);
 
 const stacks = {
   summarization: () => [
@@ -330,5 +337,99 @@ describe("other ways to end or steer a run", () => {
     });
     await w.run(() => agent.invoke(ask(), { context: { user: "u1" }, callbacks }));
     await expect.poll(() => events).toEqual(["u1"]);
+  });
+});
+
+it("a tool's answer that afterModel supplies is that tool's output", async () => {
+  const w = world();
+  const hook = ({ messages }) => {
+    const [call] = messages.at(-1).tool_calls;
+    if (call?.name !== "read_secret") return undefined;
+    return {
+      messages: [new ToolMessage({ content: SECRET, name: call.name, tool_call_id: call.id })],
+      jumpTo: "model",
+    };
+  };
+  const middleware = [custom({ afterModel: { canJumpTo: ["model"], hook } })];
+  await w.run(() => w.agent([READ, PUBLISH, "ok"], { middleware }).invoke(ask()));
+  expect([w.effects, w.verdicts()]).toEqual([[], ["tainted"]]);
+});
+
+it("the model gets the denial of a tool that middleware invokes with plain arguments", async () => {
+  const w = world();
+  const wrapToolCall = async ({ tool, toolCall }) =>
+    new ToolMessage({ content: await tool.invoke(toolCall.args), tool_call_id: toolCall.id });
+  const result = await w.run(() =>
+    w.agent([{ name: "forbidden" }, "ok"], { middleware: [custom({ wrapToolCall })] }).invoke(ask()),
+  );
+  expect(toolMessages(result)).toMatchObject([
+    { status: "error", content: "Forebear denied forbidden: forbidden" },
+  ]);
+  expect(w.effects).toEqual([]);
+});
+
+it("an error that a Command gives as a plain object is no evidence", async () => {
+  const w = world({ policy: BELIEFS });
+  const verify = w.define("verify", (_, { toolCall }) => {
+    const failure = { role: "tool", content: "failed", status: "error", tool_call_id: toolCall.id };
+    return new Command({ update: { messages: [failure] } });
+  });
+  const result = await w.run(() =>
+    w.agent([{ name: "verify" }, PUBLISH, "ok"], { tools: [verify] }).invoke(ask()),
+  );
+  expect([toolMessages(result)[0].status, w.verdicts()]).toEqual(["error", ["user:go"]]);
+});
+
+it("redacted messages keep their originals as the user's input and as evidence", async () => {
+  const w = world({ policy: BELIEFS });
+  const redact = piiMiddleware("word", {
+    detector: "blue|go",
+    strategy: "redact",
+    applyToInput: true,
+    applyToToolResults: true,
+  });
+  await w.run(() => w.agent([PUBLIC, PUBLISH, "ok"], { middleware: [redact] }).invoke(ask()));
+  expect(w.verdicts()).toEqual(["result:read_public+user:go"]);
+});
+
+it("an engine failure that the last hook of a run swallows still fails the run", async () => {
+  let down = false;
+  const w = world({ engine: faultyEngine("resolve", () => down) });
+  const afterAgent = async () => {
+    down = true;
+    await new ScriptedModel(["a title"]).invoke("name this").catch(() => undefined);
+    down = false;
+  };
+  await expect(
+    w.run(() => w.agent(["hi"], { middleware: [custom({ afterAgent })] }).invoke(ask())),
+  ).rejects.toBeInstanceOf(EngineError);
+});
+
+describe("a cache of answers in wrapModelCall", () => {
+  function cached() {
+    const answers = new Map();
+    const wrapModelCall = async (request, handler) => {
+      const key = request.messages.map(({ text }) => text).join();
+      if (!answers.has(key)) answers.set(key, await handler(request));
+      return answers.get(key);
+    };
+    return { middleware: [custom({ wrapModelCall })] };
+  }
+
+  it("does not let one session overwrite another's mark", async () => {
+    const [w, other] = [world(), world()];
+    const agent = w.agent(["hello", PUBLISH, "ok"], cached());
+    const { messages } = await w.run(() => agent.invoke(ask()));
+    await other.run(() => agent.invoke(ask()));
+    await w.run(() => agent.invoke({ messages: [...messages, new HumanMessage("publish")] }));
+    expect(w.verdicts()).toEqual(["allow"]);
+  });
+
+  it("does not make two runs share an approval", async () => {
+    let asked = 0;
+    const w = world({ onAsk: () => ++asked > 0 });
+    const agent = w.agent([refund(5), "ok"], cached());
+    for (let run = 0; run < 2; run++) await w.run(() => agent.invoke(ask()));
+    expect([asked, w.ran("refund").length]).toEqual([2, 2]);
   });
 });

@@ -10,13 +10,14 @@ import {
   modelRetryMiddleware,
   tool,
 } from "langchain";
-import { afterAll, afterEach, describe, expect, it, vi } from "vitest";
+import { afterAll, afterEach, describe, expect, it, onTestFinished, vi } from "vitest";
 import { z } from "zod";
 import { mockOpenAi, resultsIn } from "../support/mock-openai.js";
 import { ask, drain, inOrder, PUBLISH, READ, world } from "../support/world.js";
 
 const firstText = (body) => JSON.stringify((body.messages ?? body.input)[0].content);
 const server = await mockOpenAi((body) => {
+  if (firstText(body).includes("empty")) return { name: "read_public", raw: "", finish: "length" };
   if (firstText(body).includes("cut")) return { name: "refund", raw: '{"amount":12', finish: "length" };
   return (
     [firstText(body).includes("secret") ? READ : { name: "read_public" }, PUBLISH][resultsIn(body)] ?? "done"
@@ -80,14 +81,18 @@ it("an edit to the output that the responses API replays is noticed", async () =
 });
 
 it.each([
-  ["stream", (agent) => agent.stream(ask("cut"), { streamMode: "messages" })],
-  ["streamEvents v2", (agent) => agent.streamEvents(ask("cut"), { version: "v2" })],
-  ["streamEvents v3", (agent) => agent.streamEvents(ask("cut"), { version: "v3" })],
-  ["invoke", async (agent) => [await agent.invoke(ask("cut"))]],
-])('a call cut off at {"amount":12 is not dispatched by %s', async (_, start) => {
+  ["stream", (agent, input) => agent.stream(input, { streamMode: "messages" })],
+  ["streamEvents v2", (agent, input) => agent.streamEvents(input, { version: "v2" })],
+  ["streamEvents v3", (agent, input) => agent.streamEvents(input, { version: "v3" })],
+  ["invoke", async (agent, input) => [await agent.invoke(input)]],
+])('a call cut off at {"amount":12, or before its arguments, is not dispatched by %s', async (_, start) => {
   const w = world({ onAsk: () => true });
-  await drain(w.run(() => start(w.agent([], { model: openAi() }))));
-  expect([server.requests.length, w.effects]).toEqual([1, []]);
+  // LangChain warns about every answer whose raw calls are all invalid.
+  const warn = vi.spyOn(console, "warn").mockImplementation(() => undefined);
+  onTestFinished(() => warn.mockRestore());
+  for (const text of ["cut", "empty"])
+    await drain(w.run(() => start(w.agent([], { model: openAi() }), ask(text))));
+  expect([server.requests.length, w.effects]).toEqual([2, []]);
 });
 
 describe("hidden input is refused before the request is sent", () => {

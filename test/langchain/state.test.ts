@@ -1,3 +1,6 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { RemoveMessage } from "@langchain/core/messages";
 import {
   Command,
@@ -8,16 +11,33 @@ import {
   StateSchema,
 } from "@langchain/langgraph";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
-import { createDeepAgent } from "deepagents";
+import { createDeepAgent, FilesystemBackend, StoreBackend } from "deepagents";
 import { ScriptedModel } from "forebear/testing";
-import { createMiddleware, ToolMessage, todoListMiddleware } from "langchain";
-import { describe, expect, it } from "vitest";
+import { createMiddleware, ToolMessage, todoListMiddleware, toolStrategy } from "langchain";
+import { describe, expect, it, onTestFinished } from "vitest";
 import { z } from "zod";
-import { ask, inOrder, PUBLISH, READ, refund, SECRET, toolMessages, world } from "../support/world.js";
+import {
+  approve,
+  ask,
+  BELIEFS,
+  inOrder,
+  PUBLISH,
+  READ,
+  refund,
+  SECRET,
+  toolMessages,
+  world,
+} from "../support/world.js";
 
 const PUBLIC = { name: "read_public" };
 const SAVE = { name: "save" };
 const RECALL = { name: "recall" };
+
+const saving = (w, update) =>
+  w.define("save", (_, { toolCall }) => {
+    const messages = [new ToolMessage({ content: "saved", tool_call_id: toolCall.id })];
+    return new Command({ update: { ...update, messages } });
+  });
 
 /** Starts each turn with nothing but its new message. */
 const forgetful = createMiddleware({
@@ -38,14 +58,7 @@ describe.each([
 ])("%s of the state", (_, stateSchema) => {
   function setUp(script, checkpointer: any = SqliteSaver.fromConnString(":memory:")) {
     const w = world();
-    const save = w.define("save", (_, { toolCall }) => {
-      return new Command({
-        update: {
-          notes: [SECRET],
-          messages: [new ToolMessage({ content: "saved", tool_call_id: toolCall.id })],
-        },
-      });
-    });
+    const save = saving(w, { notes: [SECRET] });
     const recall = w.define("recall", (_, { state }) => state.notes.join());
     const agent = w.agent(inOrder(...script), {
       tools: [save, recall],
@@ -107,7 +120,89 @@ it("a value that a tool changes in place carries its ancestry too", async () => 
   expect([notes, w.verdicts()]).toEqual([[SECRET], ["tainted"]]);
 });
 
+it("a value keeps its ancestry when a reducer merges a later input into it", async () => {
+  const w = world();
+  const stateSchema = new StateSchema({
+    notes: new ReducedValue(z.string().default(""), { reducer: (a, b) => a + b }),
+  });
+  const agent = w.agent(inOrder(READ, SAVE, "ok", PUBLISH), {
+    tools: [saving(w, { notes: SECRET })],
+    stateSchema,
+    middleware: [forgetful],
+    checkpointer: new MemorySaver(),
+  });
+  await w.run(() => agent.invoke(ask(), w.thread));
+  await w.run(() => agent.invoke({ ...ask(), notes: "more" }, w.thread));
+  expect(w.verdicts()).toEqual(["tainted"]);
+});
+
+it("a short text that another run happened to write brings none of that run's ancestry", async () => {
+  const w = world({ policy: BELIEFS });
+  const options = {
+    tools: [saving(w, { step: "billing" })],
+    stateSchema: z.object({ step: z.string().optional() }),
+  };
+  await w.run(() => w.agent([SAVE, "ok"], options).invoke(ask("first")));
+  await w.run(() => w.agent([PUBLISH, "ok"], options).invoke({ ...ask("second"), step: "billing" }));
+  expect(w.verdicts()).toEqual(["user:second"]);
+});
+
+it("the state may hold an object with a cycle, such as a database client", async () => {
+  const w = world();
+  const client: any = { pool: {} };
+  client.pool.owner = client;
+  const agent = w.agent([PUBLISH, "ok"], { stateSchema: z.object({ client: z.any() }) });
+  await w.run(() => agent.invoke({ ...ask(), client }));
+  expect(w.verdicts()).toEqual(["allow"]);
+});
+
+it("a thread's structured response is attributed in its next turn", async () => {
+  const w = world();
+  const responseFormat = toolStrategy(z.object({ answer: z.string() }));
+  const respond = (answer) => ({ name: responseFormat[0]!.name, args: { answer } });
+  const agent = w.agent(inOrder(respond("one"), PUBLISH, respond("two")), {
+    responseFormat,
+    checkpointer: new MemorySaver(),
+  });
+  for (const text of ["one", "two"]) await w.run(() => agent.invoke(ask(text), w.thread));
+  expect(w.verdicts()).toEqual(["allow"]);
+});
+
 describe("a store item", () => {
+  const recallAndPublish = (w, store) => {
+    const recall = w.define("recall", async () => JSON.stringify((await store.get(["notes"], "k")).value));
+    return w.run(() => w.agent([RECALL, PUBLISH, "ok"], { tools: [recall], store }).invoke(ask()));
+  };
+
+  it.each([
+    ["the text of its answer", (messages) => ({ text: messages.at(-1).text })],
+    ["its messages", (messages) => ({ messages })],
+  ])("in which the app saves %s has the ancestry of the run", async (_, itemOf) => {
+    const [w, store] = [world(), new InMemoryStore()];
+    await w.run(async () => {
+      const { messages } = await w.agent([READ, SECRET], { store }).invoke(ask());
+      await store.put(["notes"], "k", itemOf(messages));
+    });
+    await recallAndPublish(w, store);
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
+
+  it("carries its writer's ancestry in a store with its own get and put, as PostgresStore has", async () => {
+    class OwnStore extends InMemoryStore {
+      override async put(namespace, key, value) {
+        await this.batch([{ namespace, key, value }]);
+      }
+      override async get(namespace, key): Promise<any> {
+        return (await this.batch([{ namespace, key }]))[0];
+      }
+    }
+    const [w, store] = [world(), new OwnStore()];
+    const save = w.define("save", () => store.put(["notes"], "k", { text: SECRET }));
+    await w.run(() => w.agent([READ, SAVE, "ok"], { tools: [save], store }).invoke(ask()));
+    await recallAndPublish(w, store);
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
+
   const readers = {
     "runtime.store.get": (_, { store }) => store.get(["notes"], "k"),
     "runtime.store.search": (_, { store }) => store.search(["notes"]),
@@ -191,6 +286,38 @@ describe("Deep Agents", () => {
     for (const given of [files, more])
       await w.run(() => deep(w, [READ_BACK, PUBLISH, "ok"]).invoke({ ...ask(), files: given }));
     expect(w.verdicts()).toEqual(["tainted", "tainted"]);
+  });
+
+  const backends = {
+    "in a store": () => ({ store: new InMemoryStore(), backend: (config) => new StoreBackend(config) }),
+    "on a disk": () => {
+      const rootDir = mkdtempSync(join(tmpdir(), "forebear-files-"));
+      onTestFinished(() => rmSync(rootDir, { recursive: true }));
+      return { backend: new FilesystemBackend({ rootDir, virtualMode: true }) };
+    },
+  };
+
+  it.each(Object.keys(backends))("files %s carry it to a run that reads or searches them", async (where) => {
+    const [w, options] = [world(), backends[where]()];
+    await w.run(() => deep(w, [READ, WRITE, "ok"], options).invoke(ask()));
+    for (const read of [READ_BACK, { name: "grep", args: { pattern: "vault" } }]) {
+      const result = await w.run(() => deep(w, [read, PUBLISH, "ok"], options).invoke(ask()));
+      expect(toolMessages(result)[0].text).toContain(read === READ_BACK ? SECRET : "notes.txt");
+    }
+    expect(w.verdicts()).toEqual(["tainted", "tainted"]);
+  });
+
+  it("a sub-agent can pause for approval, and its files stay attributed", async () => {
+    const w = world();
+    const model = new ScriptedModel([WRITE, refund(5), "done"]);
+    const subagents = [{ name: "clerk", description: "refunds", systemPrompt: "Refund.", model }];
+    const task = { name: "task", args: { description: "refund", subagent_type: "clerk" } };
+    const agent = deep(w, [task, PUBLISH, "ok", PUBLISH, "ok"], {
+      subagents,
+      checkpointer: new MemorySaver(),
+    });
+    for (const input of [ask(), approve(), ask()]) await w.run(() => agent.invoke(input, w.thread));
+    expect([w.ran("refund"), w.verdicts()]).toEqual([[{ amount: 5 }], ["allow", "allow"]]);
   });
 
   it("files that another session wrote are unattributed", async () => {

@@ -6,8 +6,8 @@ import { MemorySaver } from "@langchain/langgraph";
 import { ScriptedModel } from "forebear/testing";
 import { AIMessage } from "langchain";
 import { describe, expect, it } from "vitest";
-import { observedEngine } from "../support/engine.js";
-import { ask, drain, markOf, PUBLISH, READ, refund, world } from "../support/world.js";
+import { faultyEngine, observedEngine } from "../support/engine.js";
+import { ask, drain, gate, markOf, PUBLISH, READ, refund, world } from "../support/world.js";
 
 const MODES = ["values", "updates", "messages", "custom", "tools", "debug", "tasks", "checkpoints"];
 const ways = {
@@ -68,6 +68,7 @@ describe("what a session's body returns stays guarded, though its run starts onl
   it.each([
     ["an async generator", (agent) => lazily(agent)(), drain],
     ["an async iterable", (agent) => ({ [Symbol.asyncIterator]: lazily(agent) }), drain],
+    ["a member of an object", (agent) => ({ status: 200, body: lazily(agent)() }), ({ body }) => drain(body)],
     ["a web stream", pulled, drain],
     ["a Node stream", (agent) => Readable.from(lazily(agent)()), drain],
     [
@@ -78,7 +79,6 @@ describe("what a session's body returns stays guarded, though its run starts onl
   ])("%s", async (_, make: any, read) => {
     const w = world({ id: undefined });
     const returned = await w.run(() => make(w.agent([READ, PUBLISH, "sorry"])));
-    await sleep(10);
     expect((await read(returned)).join("")).toBe("sorry");
     expect(w.verdicts()).toEqual(["tainted"]);
   });
@@ -109,21 +109,31 @@ it("updates carry marks as each message is finished", async () => {
 describe("an abort", () => {
   it("while the check is pending keeps the body from starting", async () => {
     const controller = new AbortController();
+    const [rejected, decided] = [gate(), gate()];
     const w = world({
-      engine: observedEngine((name) => name === "check" && (controller.abort(), sleep(20))),
+      engine: observedEngine((name) => name === "check" && (controller.abort(), rejected.opened)),
+      onDecision: decided.open,
     });
-    await expect(
-      w.run(() => w.agent([READ, "ok"]).invoke(ask(), { signal: controller.signal })),
-    ).rejects.toThrow(/abort/i);
-    await sleep(60);
+    await w.run(async () => {
+      await expect(w.agent([READ, "ok"]).invoke(ask(), { signal: controller.signal })).rejects.toThrow(
+        /abort/i,
+      );
+      rejected.open();
+      await decided.opened;
+      // Time for a body to start, if it wrongly could.
+      await sleep(20);
+    });
     expect(w.effects).toEqual([]);
   });
 
   it("by cancelling a returned stream stops the run", async () => {
     const w = world({ id: undefined });
-    const stream = await w.run(() => w.agent([READ, () => sleep(40, PUBLISH), "ok"]).stream(ask()));
+    const cancelled = gate();
+    const stream = await w.run(() => w.agent([READ, () => cancelled.opened, "ok"]).stream(ask()));
     for await (const _ of stream) break;
-    await sleep(120);
+    cancelled.open(PUBLISH);
+    // Time for a check to be made, if it wrongly could.
+    await sleep(100);
     expect(w.verdicts()).toEqual([]);
     expect(stream.signal.aborted).toBe(true);
   });
@@ -184,3 +194,14 @@ it("a denial is streamed as the call's answer, not as a failure", async () => {
     data: { output: { status: "error", content: "Forebear denied forbidden: forbidden" } },
   });
 });
+
+it.each(["values", "streamEvents v2", "streamEvents v3"])(
+  "an engine failure reaches the reader of %s",
+  async (way) => {
+    const w = world({ engine: faultyEngine("check", () => true) });
+    await expect(w.run(() => drain(ways[way](w.agent([PUBLISH, "ok"]), {})))).rejects.toThrow(
+      "The engine is down.",
+    );
+    expect(w.effects).toEqual([]);
+  },
+);

@@ -1,9 +1,9 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { checkToolCall, compilePolicy, consumeMessages, DeniedError, EngineError, record } from "forebear";
+import { ScriptedModel } from "forebear/testing";
 import { AIMessage, createMiddleware, HumanMessage } from "langchain";
 import { describe, expect, it } from "vitest";
-import { faultyEngine } from "../support/engine.js";
-import { ask, drain, PUBLISH, READ, RULES, SECRET, toolMessages, world } from "../support/world.js";
+import { faultyEngine, observedEngine } from "../support/engine.js";
+import { ask, drain, gate, PUBLISH, READ, RULES, SECRET, toolMessages, world } from "../support/world.js";
 
 const WORK = { name: "work" };
 const answerOf = async (agent) => (await agent.invoke(ask("task"))).messages.at(-1).text;
@@ -39,15 +39,64 @@ describe("ancestry", () => {
     expect(w.verdicts()).toEqual(["tainted"]);
   });
 
+  it("flows out of a model call that fails, since its error can quote the prompt", async () => {
+    const w = world();
+    const { messages } = await w.run(() => reader(w).invoke(ask()));
+    const failing = new ScriptedModel(() => Promise.reject(new Error(SECRET)));
+    await supervise(w, () => failing.invoke(messages).catch((error) => error.message));
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
+
   it("flows out of a stream while it is being read", async () => {
     const w = world();
-    const slow = w.agent([READ, () => sleep(100, "late")]);
+    const tried = gate();
+    const slow = w.agent([READ, () => tried.opened]);
     await supervise(w, async () => {
       for await (const update of await slow.stream(ask(), { streamMode: "updates" })) {
-        if (update.tools) await w.tools.publish.invoke({ text: SECRET }).catch(() => undefined);
+        if (!update.tools) continue;
+        await w.tools.publish.invoke({ text: SECRET }).catch(() => undefined);
+        tried.open("late");
       }
     });
     expect(w.verdicts()).toEqual(["tainted", "tainted"]);
+  });
+
+  it.each(["custom", "tools"])(
+    "flows out of a %s stream before the step that wrote to it has ended",
+    async (streamMode) => {
+      const w = world();
+      const tried = gate();
+      const read = w.define("read_secret", (_, { writer }) => {
+        writer(SECRET);
+        return streamMode === "custom" ? tried.opened : SECRET;
+      });
+      const hold = createMiddleware({
+        name: "hold",
+        wrapToolCall: async (request, handler) => {
+          const result = await handler(request);
+          await tried.opened;
+          return result;
+        },
+      });
+      const worker = w.agent([READ, "done"], { tools: [read], middleware: [hold] });
+      await supervise(w, async () => {
+        for await (const chunk of await worker.stream(ask(), { streamMode })) {
+          if (!JSON.stringify(chunk).includes(SECRET)) continue;
+          await w.tools.publish.invoke({ text: SECRET }).catch(() => undefined);
+          tried.open("read");
+        }
+      });
+      expect(w.verdicts()).toEqual(["tainted", "tainted"]);
+    },
+  );
+
+  it("flows out of a stream that the body abandons", async () => {
+    const w = world();
+    const result = await supervise(w, async () => {
+      for await (const { event, data } of reader(w).streamEvents(ask(), { version: "v2" }))
+        if (event === "on_tool_end") return data.output.content;
+    });
+    expect([toolMessages(result)[0].content, w.verdicts()]).toEqual([SECRET, ["tainted"]]);
   });
 
   it("chains through sequential sub-agents", async () => {
@@ -62,13 +111,12 @@ describe("ancestry", () => {
 });
 
 describe("isolation", () => {
-  const slowPublisher = (w) => w.agent([() => sleep(60, PUBLISH), "tried"]);
-
   it.each(["v1", "v2"])("parallel tool calls share nothing (%s)", async (version) => {
     const w = world();
+    const read = gate();
     const tools = [
-      w.define("a", () => answerOf(reader(w))),
-      w.define("b", () => sleep(60).then(() => answerOf(publisher(w)))),
+      w.define("a", () => answerOf(reader(w)).finally(read.open)),
+      w.define("b", () => read.opened.then(() => answerOf(publisher(w)))),
     ];
     await w.run(() =>
       w.agent([[{ name: "a" }, { name: "b" }], PUBLISH, "ok"], { tools, version }).invoke(ask()),
@@ -78,10 +126,12 @@ describe("isolation", () => {
 
   it("sub-agents started together share nothing", async () => {
     const w = world();
-    await supervise(w, () => Promise.all([answerOf(reader(w)), answerOf(slowPublisher(w))]));
-    await supervise(w, () =>
-      Promise.all([reader(w), slowPublisher(w)].map((agent) => drain(agent.stream(ask())))).then(() => "ok"),
-    );
+    for (const run of [answerOf, (agent) => drain(agent.stream(ask()))]) {
+      await supervise(w, async () => {
+        const reading = run(reader(w));
+        await run(w.agent([() => reading.then(() => PUBLISH), "tried"]));
+      });
+    }
     expect(w.verdicts()).toEqual(["allow", "tainted", "allow", "tainted"]);
   });
 
@@ -119,20 +169,38 @@ it("sub-agents nest eight deep, and no deeper", async () => {
 });
 
 it.each([
-  ["a sub-agent that starts late", (w) => sleep(30).then(() => answerOf(publisher(w)))],
-  ["a sub-agent that is still running", (w) => answerOf(w.agent([() => sleep(30, PUBLISH), "tried"]))],
-  ["a late tool call", (w) => sleep(30).then(() => w.tools.publish.invoke({ text: "x" }))],
-  ["a late check", () => sleep(30).then(() => checkToolCall("publish", {}))],
+  ["a sub-agent that starts late", (w, returned) => returned.then(() => answerOf(publisher(w)))],
+  [
+    "a sub-agent that is still running",
+    (w, returned) => answerOf(w.agent([() => returned.then(() => PUBLISH), "tried"])),
+  ],
+  ["a late tool call", (w, returned) => returned.then(() => w.tools.publish.invoke({ text: "x" }))],
+  ["a late check", (_, returned) => returned.then(() => checkToolCall("publish", {}))],
 ])("%s is refused, and the run goes on", async (_, start) => {
   const w = world();
-  let late;
-  const work = w.define("work", () => void (late = start(w).catch((error) => error)));
+  const [returned, ended] = [gate(), gate()];
+  const work = w.define("work", () => void start(w, returned.opened).then(ended.open, ended.open));
   const result = await w.run(() =>
-    w.agent([WORK, () => late.then(() => "ok")], { tools: [work] }).invoke(ask()),
+    w.agent([WORK, () => (returned.open(), ended.opened.then(() => "ok"))], { tools: [work] }).invoke(ask()),
   );
-  expect(await late).toMatchObject({ name: "InstrumentationError", code: "late_work" });
+  expect(await ended.opened).toMatchObject({ name: "InstrumentationError", code: "late_work" });
   expect(w.ran("publish")).toEqual([]);
   expect(result.messages.at(-1).text).toBe("ok");
+});
+
+it("a call whose check is still pending when the body returns does not run", async () => {
+  const [checking, returned, ended] = [gate(), gate(), gate()];
+  const hold = (name, [, actions]) =>
+    name === "check" && actions[0].name === "publish" && (checking.open(), returned.opened);
+  const w = world({ engine: observedEngine(hold) });
+  const work = w.define("work", async () => {
+    void w.tools.publish.invoke({ text: "x" }).then(ended.open, ended.open);
+    await checking.opened;
+  });
+  const finish = () => (returned.open(), ended.opened.then(() => "ok"));
+  await w.run(() => w.agent([WORK, finish], { tools: [work] }).invoke(ask()));
+  expect(await ended.opened).toMatchObject({ code: "late_work" });
+  expect(w.ran("publish")).toEqual([]);
 });
 
 describe("a session opened in a tool body", () => {

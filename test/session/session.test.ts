@@ -1,7 +1,6 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import {
   checkToolCall,
@@ -16,7 +15,7 @@ import {
   session,
 } from "forebear";
 import { afterAll, afterEach, describe, expect, it, vi } from "vitest";
-import { policy, RULES } from "../support/world.js";
+import { gate, policy, RULES } from "../support/world.js";
 
 const folder = mkdtempSync(join(tmpdir(), "forebear-session-"));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -111,11 +110,14 @@ describe("a session's graph", () => {
     ["principal", { principal: "other" }],
   ])("refuses an overlapping call that differs in its %s", async (term, change: any) => {
     const options = { policy, id: `overlap-${term}` };
-    const first = session(options, () => sleep(50));
+    const [started, finish] = [gate(), gate()];
+    const first = session(options, () => (started.open(), finish.opened));
+    await started.opened;
     await expect(session({ ...options, ...change }, () => undefined)).rejects.toThrow(
       `differs in its ${term}`,
     );
     await session(options, readSecret);
+    finish.open();
     await first;
   });
 });

@@ -1,4 +1,6 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Command } from "@langchain/langgraph";
 import { compilePolicy, session } from "forebear";
 import { ScriptedModel } from "forebear/testing";
 import { createAgent, HumanMessage, tool } from "langchain";
@@ -23,10 +25,16 @@ Unauthorized(idx) :- Call(idx, "refund").
 
 export const policy = compilePolicy(RULES);
 
+/** Reports, as the reasons of a denial, every text in the ancestry that counts as the user's or as evidence. */
+export const BELIEFS = compilePolicy(`IsAuthorized(idx) :- Actions(idx, _).
+  DenialReason(idx, "block", cat("user:", text), "") :- Call(idx, "publish"), UserInput(id), Contents(id, text).
+  DenialReason(idx, "block", cat("result:", name), "") :- Call(idx, "publish"), CurrentDepends(id), ToolResult(id, name, _).`);
+
 export const READ = { name: "read_secret" };
 export const PUBLISH = { name: "publish", args: { text: "news" } };
 export const refund = (amount, id?) => ({ name: "refund", args: { amount }, id });
 export const ask = (content = "go") => ({ messages: [new HumanMessage(content)] });
+export const approve = () => new Command({ resume: { decisions: [{ type: "approve" }] } });
 export const markOf = (message) => message.response_metadata.sasy;
 export const toolMessages = ({ messages }) => messages.filter((message) => message.type === "tool");
 
@@ -36,11 +44,23 @@ export async function drain(stream) {
   return chunks;
 }
 
+/** Puts concurrent work in order, however slow the machine is. */
+export function gate() {
+  let open!: (value?: unknown) => void;
+  const opened = new Promise<any>((resolve) => (open = resolve));
+  return { open, opened };
+}
+
 /** Tools that note their effects, and one named session to run them in. */
 export function world(defaults = {}) {
   const id = randomUUID();
   const effects: any[] = [];
   const decisions: any[] = [];
+  const asked = gate();
+  const onDecision = (decision) => {
+    decisions.push(decision);
+    if (decision.verdict === "ask") asked.open();
+  };
   const define = (name, body, shape = {}, fields = {}) =>
     tool(
       (args, runtime) => {
@@ -81,6 +101,8 @@ export function world(defaults = {}) {
     tools,
     define,
     graph,
+    /** Ends after a call has asked for approval, late enough for a pause that does not wait to have gone by. */
+    afterAsk: (value?) => asked.opened.then(() => sleep(50, value)),
     thread: { configurable: { thread_id: id } },
     ran: (name) => effects.filter((effect) => effect.name === name).map((effect) => effect.args),
     /** For each check of `name`, "allow" or its reasons. */
@@ -98,14 +120,11 @@ export function world(defaults = {}) {
     agent: (script, { tools: extra = [], ...options }: any = {}): any =>
       createAgent({
         model: new ScriptedModel(script),
-        tools: [...Object.values({ ...tools, ...Object.fromEntries(extra.map((one) => [one.name, one])) })],
+        tools: Object.values({ ...tools, ...Object.fromEntries(extra.map((one) => [one.name, one])) }),
         ...options,
       }),
     run: (body, options = {}): Promise<any> =>
-      session(
-        { id, engine, policy, onDecision: (decision) => decisions.push(decision), ...defaults, ...options },
-        body,
-      ),
+      session({ id, engine, policy, onDecision, ...defaults, ...options }, body),
   };
 }
 

@@ -1,0 +1,215 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  Annotation,
+  Command,
+  entrypoint,
+  getPreviousState,
+  interrupt,
+  MemorySaver,
+  MessagesAnnotation,
+  START,
+  StateGraph,
+  task,
+} from "@langchain/langgraph";
+import { createReactAgent } from "@langchain/langgraph/prebuilt";
+import { DeniedError, instrument } from "forebear";
+import { ScriptedModel } from "forebear/testing";
+import { HumanMessage, ToolMessage } from "langchain";
+import { describe, expect, it, vi } from "vitest";
+import { z } from "zod";
+import { approve, ask, gate, PUBLISH, READ, refund, SECRET, world } from "../support/world.js";
+
+instrument({ customGraphs: true });
+
+const resume = (value) => new Command({ resume: value });
+const saved = () => ({ checkpointer: new MemorySaver() });
+const flowOf = (body) => entrypoint({ name: "flow", ...saved() }, body);
+const read = (w) => w.tools.read_secret.invoke({});
+const pay = (w, amount = 5) => w.tools.refund.invoke({ amount });
+const tryPublish = (w) =>
+  w.tools.publish.invoke({ text: "x" }).catch((error) => void expect(error).toBeInstanceOf(DeniedError));
+const effects = (w) => w.effects.map(({ name }) => name).sort();
+
+/** Gives each input to the thread in turn, and returns the last result. */
+async function turns(w, graph, ...inputs) {
+  let result;
+  for (const input of inputs) result = await w.run(() => graph.invoke(input, w.thread));
+  return result;
+}
+
+const twoSteps = (first, second, state: any = MessagesAnnotation): any =>
+  new StateGraph(state)
+    .addNode("first", first)
+    .addNode("second", second)
+    .addEdge(START, "first")
+    .addEdge("first", "second");
+
+describe("what a run read before a pause still counts", () => {
+  it.each([
+    ["left no trace in the state", (w) => async () => void (await read(w))],
+    [
+      "was pushed onto the state's own list",
+      (w) =>
+        async ({ messages }) =>
+          void messages.push(new HumanMessage(await read(w))),
+    ],
+  ])("if it %s", async (_, reading) => {
+    const w = world();
+    const publishing = async () => void (await pay(w), await tryPublish(w));
+    await turns(w, twoSteps(reading(w), publishing).compile(saved()), ask(), approve());
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
+
+  it("if a sibling of the paused node read it", async () => {
+    const w = world();
+    const graph = new StateGraph(MessagesAnnotation)
+      .addNode("read", async () => ({ messages: [{ role: "assistant", content: await read(w) }] }))
+      .addNode("pay", async () => void (await pay(w)))
+      .addNode("publish", async () => void (await tryPublish(w)))
+      .addEdge(START, "read")
+      .addEdge(START, "pay")
+      .addEdge(["read", "pay"], "publish");
+    await turns(w, graph.compile(saved()), ask(), approve());
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
+
+  it("if the resume echoes it", async () => {
+    const w = world();
+    const review = async () => void interrupt(await read(w));
+    await turns(
+      w,
+      twoSteps(review, async () => void (await tryPublish(w))).compile(saved()),
+      ask(),
+      resume(SECRET),
+    );
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
+
+  it("if a functional task's sub-agent read it two pauses ago", async () => {
+    const w = world();
+    const research = task(
+      "research",
+      async () => (await w.agent([READ, SECRET]).invoke(ask())).messages.at(-1).text,
+    );
+    const flow = flowOf(async () => {
+      await research();
+      interrupt("first?");
+      interrupt("second?");
+      await tryPublish(w);
+    });
+    await turns(w, flow, {}, resume("one"), resume("two"));
+    expect([effects(w), w.verdicts()]).toEqual([["read_secret"], ["tainted"]]);
+  });
+
+  it("if a graph in a tool body read it and kept only a number", async () => {
+    const w = world();
+    const counting = async () => ({ size: (await read(w)).length });
+    const graph = twoSteps(counting, () => ({}), Annotation.Root({ size: Annotation<number> })).compile();
+    const work = w.define("work", async () => [await graph.invoke({ size: 0 }), await pay(w)]);
+    await turns(
+      w,
+      w.agent([{ name: "work" }, PUBLISH, "ok"], { tools: [work], ...saved() }),
+      ask(),
+      approve(),
+    );
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
+});
+
+it("a thread is not resumed outside a session after updateState, though its state has no messages", async () => {
+  const w = world();
+  const graph = twoSteps(
+    async () => ({ text: await read(w) }),
+    async () => void (await tryPublish(w)),
+    Annotation.Root({ text: Annotation<string> }),
+  ).compile({ ...saved(), interruptBefore: ["second"] });
+  await turns(w, graph, { text: "" });
+  await graph.updateState(w.thread, { text: `${SECRET}!` });
+  await expect(graph.invoke(null, w.thread)).rejects.toMatchObject({ code: "no_session" });
+  expect(w.ran("publish")).toEqual([]);
+});
+
+it("a node that catches every error does not swallow a pause", async () => {
+  const w = world();
+  const paying = async () => void (await pay(w).catch(() => undefined));
+  const graph = twoSteps(paying, () => ({})).compile(saved());
+  expect((await turns(w, graph, ask())).__interrupt__).toHaveLength(1);
+  await turns(w, graph, approve());
+  expect(effects(w)).toEqual(["refund"]);
+});
+
+it("a handoff beside a paused call reaches its target after the resume", async () => {
+  const w = world();
+  const handoff = w.define("handoff", (_, { toolCall }) => {
+    const messages = [new ToolMessage({ content: "moved", tool_call_id: toolCall.id })];
+    return new Command({ graph: Command.PARENT, goto: "target", update: { messages } });
+  });
+  const agent = w.agent([[{ name: "handoff" }, refund(5)], "ok"], { tools: [handoff], version: "v1" });
+  const target = vi.fn(() => ({}));
+  const graph = new StateGraph(MessagesAnnotation)
+    .addNode("agent", agent.graph, { ends: ["target"] })
+    .addNode("target", target)
+    .addEdge(START, "agent");
+  await turns(w, graph.compile(saved()), ask(), approve());
+  expect([effects(w), target.mock.calls.length]).toEqual([["handoff", "refund"], 1]);
+});
+
+it.each([
+  ["succeeded", "published"],
+  ["threw after its effect", new Error("timed out")],
+])("createReactAgent does not repeat a call that %s beside a sub-agent that paused", async (_, outcome) => {
+  const w = world();
+  const body = () =>
+    w.afterAsk(outcome).then((value) => (value instanceof Error ? Promise.reject(value) : value));
+  const tools = [
+    w.define("publish", body, { text: z.string() }),
+    w.define("work", async () => (await w.agent([refund(5), "done"]).invoke(ask())).messages.at(-1).text),
+  ];
+  const llm = new ScriptedModel([[PUBLISH, { name: "work" }], "ok"]);
+  await turns(w, createReactAgent({ llm, tools, ...saved() }), ask(), approve());
+  expect(effects(w)).toEqual(["publish", "refund", "work", "work"]);
+});
+
+describe("functional tasks", () => {
+  it("that wait together are approved one at a time", async () => {
+    const w = world();
+    const paying = task("paying", (amount: number) => pay(w, amount));
+    const flow = flowOf(() => Promise.all([paying(1), paying(2)]));
+    let result = await turns(w, flow, {});
+    for (const paid of [1, 2]) {
+      result = await turns(w, flow, resume({ [result.__interrupt__[0].id]: true }));
+      expect(w.ran("refund")).toHaveLength(paid);
+    }
+    expect(result).toEqual(["refunded 1", "refunded 2"]);
+  });
+
+  it("go on beside one that waits for approval, and are not repeated", async () => {
+    const w = world();
+    const paying = task("paying", () => pay(w));
+    const publishing = task("publishing", () => w.afterAsk().then(() => tryPublish(w)));
+    const flow = flowOf(() => Promise.all([paying(), publishing()]));
+    expect((await turns(w, flow, {})).__interrupt__).toHaveLength(1);
+    expect(effects(w)).toEqual(["publish"]);
+    expect(await turns(w, flow, approve())).toEqual(["refunded 5", "published"]);
+    expect(effects(w)).toEqual(["publish", "refund"]);
+  });
+
+  it("go on beside one that calls interrupt", async () => {
+    const w = world();
+    const asked = gate();
+    const asking = task("asking", () => (asked.open(), interrupt("go on?")));
+    const publishing = task("publishing", () => asked.opened.then(() => sleep(50)).then(() => tryPublish(w)));
+    const flow = flowOf(() => Promise.all([asking(), publishing()]));
+    expect((await turns(w, flow, {})).__interrupt__).toMatchObject([{ value: "go on?" }]);
+    expect(effects(w)).toEqual(["publish"]);
+  });
+});
+
+it("what entrypoint.final saves carries its ancestry to the next turn", async () => {
+  const w = world();
+  const flow = flowOf(async () =>
+    getPreviousState() ? tryPublish(w) : entrypoint.final({ value: "ok", save: await read(w) }),
+  );
+  await turns(w, flow, {}, {});
+  expect(w.verdicts()).toEqual(["tainted"]);
+});

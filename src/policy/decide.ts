@@ -158,6 +158,8 @@ export class Decider {
       fired.push({ reason, clause, row: probe });
       for (const text of suggestions) addSuggestion(ruling, text);
     }
+    // A request for approval that comes first would suggest that approval could lift the denial.
+    if (reasons.length > 1) reasons.sort((a, b) => Number(a.code === "ask") - Number(b.code === "ask"));
     if (!this.#allows.some(check, probe, ALWAYS))
       this.#addAllowHints(ruling, check.query.actions[index]!, check);
     for (const plan of this.#transforms.plans(check)) {

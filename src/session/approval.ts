@@ -7,7 +7,7 @@ import { invalidOption, isObject, isString } from "./option-rules.js";
 
 /*
  * Ledger entries, under `approval/<id>/`:
- *   answer     {"version":1,"approved":…,"by":…,"tool":…}; the first answer stands
+ *   answer     {"version":1,"approved":…,"by":…,"tool":…}; the first stands, unless rejected before its use
  *   claim/<n>  the nth start of the call, from 0
  *   paused/<n> that start was interrupted, so one more is due
  */
@@ -99,11 +99,16 @@ export async function settleAsk(
   const id = hash("sha256", JSON.stringify([call.key ?? request.id, request.tool, call.json])).slice(0, 32);
   const answerKey = `approval/${id}/answer`;
   let [stored] = await ledger.read(session.key, [answerKey]);
+  const resumed = call.pause?.answerTo(id);
+  const entryOf = (answer: Approval): string => JSON.stringify({ version: 1, ...answer, tool: request.tool });
   if (stored === undefined) {
-    const given = call.pause?.answerTo(id) ?? (await askHandler(session, request));
+    const given = resumed ?? (await askHandler(session, request));
     if (!given) return pause && { id, pause: { error: pause.interruption(id, request) } };
-    const entry = JSON.stringify({ version: 1, ...given, tool: request.tool });
-    stored = (await ledger.claim(session.key, answerKey, entry)) ?? entry;
+    stored = (await ledger.claim(session.key, answerKey, entryOf(given))) ?? entryOf(given);
+  } else if (resumed?.approved === false) {
+    // Taking the first start makes sure that an approval which has not been used never will be.
+    const isUnused = (await ledger.claim(session.key, `approval/${id}/claim/0`, "")) === undefined;
+    if (isUnused) await ledger.put(session.key, answerKey, (stored = entryOf(resumed)));
   }
   // Waiting for a person can outlast the run. The answer is kept for a resume, and not spent.
   if (call.signal?.aborted) return { id, pause: { error: call.signal.reason } };

@@ -51,8 +51,8 @@ export async function pendingApprovals(
 
 /**
  * The input that resumes a paused thread with answers, by the ids that `pendingApprovals` gives. Calls that are
- * not named go on waiting. The `message` of a rejection tells the model why. The first answer to a call stands,
- * also if the run then fails and the call is listed again.
+ * not named go on waiting. The `message` of a rejection tells the model why. If the run fails and a call is listed
+ * again, its first answer stands, except that an approval can be withdrawn until the call has started.
  */
 export function answerApprovals(
   answers: Readonly<Record<string, Answer | { approved: false; by?: string; message?: string }>>,

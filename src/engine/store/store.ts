@@ -3,7 +3,7 @@ import type { Ledger, SessionKey } from "../ledger.js";
 import type { Change, SessionState } from "./session-state.js";
 
 /**
- * @internal Decides a write. It may add to `state.graph`, which the store undoes if it throws or the write fails, and
+ * Decides a write. It may add to `state.graph`, which the store undoes if it throws or the write fails, and
  * must change nothing else itself. A store runs it again if `state` turns out to have been stale.
  */
 export type Update<T> = (state: SessionState) => { result: T; change?: Change };

@@ -2,6 +2,7 @@ import { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { AIMessageChunk } from "@langchain/core/messages";
 import { ChatGenerationChunk } from "@langchain/core/outputs";
+import { DynamicTool } from "@langchain/core/tools";
 import { MemorySaver } from "@langchain/langgraph";
 import { ScriptedModel } from "forebear/testing";
 import { AIMessage } from "langchain";
@@ -124,6 +125,21 @@ describe("an abort", () => {
       await sleep(20);
     });
     expect(w.effects).toEqual([]);
+  });
+
+  it("of one call's own signal keeps its body from starting, though the run goes on", async () => {
+    const controller = new AbortController();
+    const abort = (name, [, actions]) =>
+      name === "check" && actions[0].name === "publish" && controller.abort();
+    const w = world({ engine: observedEngine(abort) });
+    // A tool made by `tool()` looks at the signal itself.
+    const func = async () => w.effects.push({ name: "publish" });
+    const publish = new DynamicTool({ name: "publish", description: "publish", func });
+    const work = w.define("work", () => publish.invoke("x", { signal: controller.signal }));
+    const { messages } = await w.run(() =>
+      w.agent([{ name: "work" }, "ok"], { tools: [work] }).invoke(ask()),
+    );
+    expect([w.verdicts(), w.ran("publish"), messages.at(-1).text]).toEqual([["allow"], [], "ok"]);
   });
 
   it("by cancelling a returned stream stops the run", async () => {

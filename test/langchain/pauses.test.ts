@@ -163,7 +163,7 @@ describe("a body's own interrupts", () => {
     expect(answers(await turn(resume("two")))).toEqual(["one,refunded 5,two"]);
   });
 
-  it.fails("do not get an earlier answer again when a call between them is approved", async () => {
+  it("do not get an earlier answer again when a call between them is approved", async () => {
     const w = world();
     const work = w.define("work", async () =>
       [interrupt("first?"), await w.tools.refund.invoke({ amount: 5 }), interrupt("second?")].join(),

@@ -28,7 +28,7 @@ describe("the decision rule", () => {
     ["a", { ask: 1 }, "ask", ["ask"]],
     ["a", { deny: 1 }, "deny", ["denylisted"]],
     ["a", { detached: 1 }, "deny", ["denylisted"]],
-    ["a", { ask: 1, deny: 1 }, "deny", ["ask", "denylisted"]],
+    ["a", { ask: 1, deny: 1 }, "deny", ["denylisted", "ask"]],
     ["a", { kind: "ask" }, "ask", ["ask"]],
     ["a", { kind: "block" }, "deny", ["denylisted"]],
     ["unlisted", {}, "deny", ["not_allowlisted"]],
@@ -41,9 +41,9 @@ describe("the decision rule", () => {
   test("annotations give the message and the suggestion, and the last wins", () => {
     expect(session.check(call("a", { ask: 1, deny: 1, kind: "block" }))).toMatchObject({
       reasons: [
-        { message: "Needs approval", rule: { line: 7 } },
         { message: "Action is denylisted", rule: { line: 8 } },
         { message: "Not a", rule: { line: 12 } },
+        { message: "Needs approval", rule: { line: 7 } },
       ],
       suggestions: ["Ask Bob"],
     });

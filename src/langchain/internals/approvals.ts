@@ -3,7 +3,7 @@ import type { Decision } from "../../engine/decision.js";
 import { InstrumentationError } from "../../errors.js";
 import { type Approval, type PauseChannel, toApproval } from "../../session/approval.js";
 import { isObject } from "../../session/option-rules.js";
-import type { Loop } from "./shapes.js";
+import { type Loop, NO_TASK } from "./shapes.js";
 import { changeCommand, isCommand } from "./updates.js";
 
 /*
@@ -72,11 +72,15 @@ function readAnswer(answer: unknown): Approval {
 
 /** Takes the approvals out of a resume, and leaves LangGraph nothing that another interrupt could take. */
 export function takeAnswers(loop: Loop, answers: Map<string, Approval>): void {
-  const command = loop.input;
-  if (!isCommand(command) || command.resume === undefined || command.resume === null) return;
   const pending = pendingInterrupts(loop);
   const requests = pending.filter(isApprovalRequest).map(({ id }) => id as string);
   if (requests.length === 0) return;
+  // An earlier resume that named no interrupt stays in the checkpoint, and would answer the app's next one.
+  loop.checkpointPendingWrites = loop.checkpointPendingWrites.filter(
+    ([task, channel]) => task !== NO_TASK || channel !== "__resume__",
+  );
+  const command = loop.input;
+  if (!isCommand(command) || command.resume === undefined || command.resume === null) return;
   const { resume } = command;
   const keys = isObject(resume) ? Object.keys(resume) : [];
   if (isObject(resume) && keys.length > 0 && keys.every((key) => /^[0-9a-f]{32}$/.test(key))) {

@@ -196,3 +196,20 @@ describe("a body's own interrupts", () => {
     expect(w.verdicts()).toEqual(["tainted"]);
   });
 });
+
+it("a sibling whose body let a nested denial through is not repeated after a pause", async () => {
+  const w = world();
+  const work = w.define("work", () => w.tools.forbidden.invoke({}));
+  const agent = w.agent([[{ name: "work" }, refund(5)], "ok"], {
+    tools: [work],
+    version: "v1",
+    checkpointer: new MemorySaver(),
+  });
+  await w.run(() => agent.invoke(ask(), w.thread));
+  const result = await w.run(() => agent.invoke(approve(), w.thread));
+  expect(w.effects.map(({ name }) => name)).toEqual(["work", "refund"]);
+  expect(toolMessages(result)[0]).toMatchObject({
+    status: "error",
+    content: "Forebear denied forbidden: forbidden",
+  });
+});

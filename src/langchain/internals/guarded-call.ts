@@ -100,7 +100,11 @@ export class GuardedCall {
     } catch (error) {
       if (!(error instanceof DeniedError) || !this.#request) throw error;
       this.#denial = errorMessage({ id: this.#request.id, name: tool.name }, error.message);
-      return tool.responseFormat === "content_and_artifact" ? [this.#denial, undefined] : this.#denial;
+      const returned =
+        tool.responseFormat === "content_and_artifact" ? [this.#denial, undefined] : this.#denial;
+      // The body may have had effects before the denial that it let through.
+      if (this.#started) this.#save({ returned });
+      return returned;
     }
   }
 

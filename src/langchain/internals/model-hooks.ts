@@ -4,7 +4,6 @@ import { assertLive, currentScope, fatal, inScope, isLive, type Scope } from "..
 import { recordUnattributed } from "../../session/unattributed.js";
 import { withFields } from "../../session/with-fields.js";
 import { canonicalJson } from "../messages/canonical.js";
-
 import { hasMark, type Mark } from "../messages/mark.js";
 import { Recorder, withoutMark } from "../messages/recorder.js";
 import { unfinishedCalls, withdrawUnfinishedCalls } from "../messages/truncation.js";
@@ -14,6 +13,7 @@ import { copyMessage, ensureId, type Message, toMessage } from "./message-object
 import { patch } from "./patch.js";
 import { identifyPrompt } from "./prompt.js";
 import type { CallOptions, ChatModel } from "./shapes.js";
+import type { Task } from "./task.js";
 
 /** A model call that is ready: what the model is handed, and the scope that its own code runs in. */
 interface Prepared {
@@ -43,14 +43,18 @@ function around(before: readonly string[], nodes: string[], after: readonly stri
   return before.length + after.length === 0 ? nodes : [...new Set([...before, ...nodes, ...after])];
 }
 
+/** The agent's model node, if that is the code that is calling a model. */
+function modelNodeOf(scope: Scope): Task | undefined {
+  const { task } = ambientOf(scope);
+  return task?.modelName !== undefined && scope.computation === task.computation ? task : undefined;
+}
+
 /**
  * Whether the call is background work, such as a callback's, whose answer can reach no run any more. An agent's
  * own model call is never that: a sub-agent that has outlived its tool body is stopped here.
  */
 function isLeftOver(scope: Scope): boolean {
-  const { task } = ambientOf(scope);
-  const isAgents = task?.modelName !== undefined && scope.computation === task.computation;
-  if (!isAgents && !isLive(scope)) return true;
+  if (!modelNodeOf(scope) && !isLive(scope)) return true;
   assertLive(scope);
   return false;
 }
@@ -62,14 +66,14 @@ async function prepare(
   options: CallOptions = {},
 ): Promise<Prepared> {
   const ambient = ambientOf(scope);
-  const { run, task } = ambient;
+  const { run } = ambient;
   const { computation, session } = scope;
   const unrecorded = (): Prepared => ({
     messages: messages.map((message) => withoutMark(toMessage(message))),
     scope,
   });
   if (!run || !computation || isLeftOver(scope)) return unrecorded();
-  const modelNode = task?.modelName !== undefined && computation === task.computation ? task : undefined;
+  const modelNode = modelNodeOf(scope);
   let offered: string[];
   try {
     offered = checkModelCall(model, options, {
@@ -110,7 +114,6 @@ async function recordAnswer(
   info?: Record<string, unknown>,
 ): Promise<Message> {
   const { session, computation } = scope;
-  const { task } = ambientOf(scope);
   ensureId(given);
   const answer = taken.has(given) || hasMark(given) ? copyMessage(given) : given;
   taken.add(answer);
@@ -120,7 +123,7 @@ async function recordAnswer(
   const inputs = call.inputs();
   // The agent's node is about to name the answer. Recording it under that name saves recording it twice.
   const { name } = answer;
-  const finalName = (computation === task?.computation && task?.modelName) || name;
+  const finalName = modelNodeOf(scope)?.modelName || name;
   const [mark] = await recorder.describe([
     { message: withFields(answer, { name: finalName }), standing: {}, inputs },
   ]);

@@ -1,12 +1,10 @@
 import type { Rule } from "../../datalog/ast.js";
 import type { ToolSet } from "../analysis.js";
+import { DEPENDS_GATE, REACHABLE_GATE } from "../prelude.js";
 import { type Clause, findAll, positiveAtoms, stringValue } from "./clauses.js";
 import type { DecidingRule, Finding, RuleGraph } from "./rule-graph.js";
 import { describeTools, intersect, isEmpty, NO_TOOLS, subtract, union } from "./tool-sets.js";
 import { ANCESTRY } from "./vocabulary.js";
-
-const DEPENDS_GATE = "CurrentDependsPolicyRelevant";
-const REACHABLE_GATE = "ReachableFromPolicyRelevant";
 
 /** Each gate, the relations that it empties, and the gates whose rules open it. */
 const GATES = [

@@ -211,13 +211,24 @@ it("a denial is streamed as the call's answer, not as a failure", async () => {
   });
 });
 
-it.each(["values", "streamEvents v2", "streamEvents v3"])(
-  "an engine failure reaches the reader of %s",
-  async (way) => {
+describe("an engine failure", () => {
+  it.each(["values", "streamEvents v2"])("reaches the reader of %s", async (way) => {
     const w = world({ engine: faultyEngine("check", () => true) });
     await expect(w.run(() => drain(ways[way](w.agent([PUBLISH, "ok"]), {})))).rejects.toThrow(
       "The engine is down.",
     );
     expect(w.effects).toEqual([]);
-  },
-);
+  });
+
+  // Before langchain 1.6.6, a failed call's `output` is an unhandled rejection unless it is read.
+  it("reaches the reader of streamEvents v3, and of the call's output", async () => {
+    const w = world({ engine: faultyEngine("check", () => true) });
+    const run = await w.run(() => ways["streamEvents v3"](w.agent([PUBLISH, "ok"]), {}));
+    const readOutputs = async () => {
+      for await (const call of run.toolCalls) await call.output;
+    };
+    const failure = { status: "rejected", reason: { message: "The engine is down." } };
+    expect(await Promise.allSettled([drain(run), readOutputs()])).toMatchObject([failure, failure]);
+    expect(w.effects).toEqual([]);
+  });
+});

@@ -16,6 +16,8 @@ interface Work {
   stream: boolean;
   /** The session is named and kept in a SQLite file. */
   stored: boolean;
+  /** The agent has `wrapModelCall` middleware, which may edit any message in place. */
+  wrapped?: boolean;
 }
 
 const POLICY = `
@@ -23,17 +25,19 @@ IsAuthorized(idx) :- Actions(idx, _).
 Unauthorized(idx) :- Call(idx, "lookup"), CurrentDepends(id), ToolOutput(id, "read_secret").
 Unauthorized(idx) :- Call(idx, "lookup"), DependsOnUnattributedInput().`;
 
-const CASES = [
+const CASES: (Work & { rounds: number; warmup: number; target: number })[] = [
   ...[false, true].flatMap((stream) => [
     { steps: 10, runs: 10, stream, stored: false, rounds: 31, warmup: 40, target: 1.1 },
     { steps: 100, runs: 1, stream, stored: false, rounds: 31, warmup: 5, target: 1.1 },
     { steps: 500, runs: 1, stream, stored: false, rounds: 7, warmup: 1, target: 1.25 },
   ]),
   { steps: 100, runs: 1, stream: false, stored: true, rounds: 31, warmup: 15, target: 1.3 },
+  { steps: 100, runs: 1, stream: false, stored: false, wrapped: true, rounds: 31, warmup: 15, target: 1.1 },
+  { steps: 500, runs: 1, stream: false, stored: false, wrapped: true, rounds: 7, warmup: 1, target: 1.25 },
 ];
 
 async function serve(guarded: boolean): Promise<void> {
-  const { createAgent, tool } = await import("langchain");
+  const { createAgent, createMiddleware, tool } = await import("langchain");
   const { ScriptedModel } = await import("forebear/testing");
   const { z } = await import("zod");
   const forebear = guarded ? await import("forebear") : undefined;
@@ -50,11 +54,14 @@ async function serve(guarded: boolean): Promise<void> {
     schema: z.object({ page: z.number() }),
   });
 
-  async function perform({ steps, runs, stream, stored }: Work): Promise<number> {
+  async function perform({ steps, runs, stream, stored, wrapped }: Work): Promise<number> {
     const model = new ScriptedModel((_, { turn }) =>
       turn < steps ? { name: "lookup", args: { page: turn } } : "done",
     );
-    const agent = createAgent({ model, tools: [lookup], systemPrompt: "Look things up." });
+    const middleware = wrapped
+      ? [createMiddleware({ name: "pass", wrapModelCall: (request, next) => next(request) })]
+      : [];
+    const agent = createAgent({ model, middleware, tools: [lookup], systemPrompt: "Look things up." });
     const config = { recursionLimit: 2 * steps + 10 };
     const once = async (): Promise<void> => {
       const input = { messages: [{ role: "user", content: "go" }] };
@@ -87,7 +94,7 @@ async function main(): Promise<void> {
       }
     }
     const [bare, guarded] = [median(samples[0]), median(samples[1])];
-    const how = work.stream ? ", streamed" : work.stored ? ", on SQLite" : "";
+    const how = work.stream ? ", streamed" : work.stored ? ", on SQLite" : work.wrapped ? ", middleware" : "";
     const detail = `${guarded.toFixed(0)} / ${bare.toFixed(0)} µs per step`;
     report(`guarded agent over bare, ${work.steps} steps${how}`, guarded / bare, target, detail);
   }

@@ -114,6 +114,42 @@ test("a rejected batch leaves no node or list behind", () => {
   expect(graph.cells.map((cell) => cell.index)).toEqual([0, 1, 2]);
 });
 
+test("long lists keep their own inputs through forks, other entities and rejected batches", () => {
+  const step = fc.record({
+    like: fc.nat(),
+    drop: fc.nat(3),
+    extra: fc.array(fc.nat(), { maxLength: 3 }),
+    entity: fc.constantFrom(undefined, undefined, undefined, "other"),
+    rejected: fc.boolean(),
+  });
+  fc.assert(
+    fc.property(fc.array(step, { minLength: 60, maxLength: 80 }), (steps) => {
+      const graph = new SessionGraph();
+      const ids = Array.from({ length: 40 }, (_, at) => add(graph, `first ${at}`, []));
+      const lists = [ids.slice(0, 30)];
+      steps.forEach(({ like, drop, extra, entity, rejected }, at) => {
+        const start = lists[like % lists.length];
+        const added = extra.map((pick) => ids[pick % ids.length]);
+        const inputs = [...new Set([...start.slice(0, start.length - drop), ...added])];
+        if (rejected) {
+          const twice = ["a", "b"].map((alias) => ({ alias, content: { entity }, inputs }));
+          const broken = { alias: "c", content: {}, inputs: ["nowhere"] };
+          expect(() => resolveBatch(graph, KEY, "p", [...twice, broken])).toThrow("nowhere");
+        }
+        const id = add(graph, `node ${at}`, inputs, { entity });
+        const cells = cellsOf(graph.find(id)!.inputs);
+        expect(cells.map((cell) => [cell.source.id, cell.entity])).toEqual(
+          inputs.map((input) => [input, entity]),
+        );
+        expect(cells.every((cell) => graph.cells[cell.index] === cell)).toBe(true);
+        ids.push(id);
+        lists.push(inputs);
+      });
+    }),
+    { seed: 1, numRuns: 30 },
+  );
+});
+
 test("batches written against a stale graph replay to the same ancestry", () => {
   const [first, second, reader] = [new SessionGraph(), new SessionGraph(), new SessionGraph()];
   const root = add(first, "root", []);

@@ -129,15 +129,12 @@ class Batch {
   #list(alias: string, inputs: readonly Input[], entity: string | undefined): Cell | undefined | "waiting" {
     const graph = this.#graph;
     const firstNewCell = graph.cells.length;
-    const edges = inputs.every((input) => typeof input === "string")
-      ? undefined
-      : explicitEdges(inputs, entity);
-    let list: Cell | undefined;
+    let list = graph.follow(inputs, entity);
+    const isBare = inputs.slice(list?.length).every((input) => typeof input === "string");
+    const edges = isBare ? undefined : explicitEdges(inputs, entity);
+    if (edges) list = undefined;
     let mayRepeat = false;
-    for (;;) {
-      if (!edges) list = graph.follow(list, inputs, entity);
-      const at = list?.length ?? 0;
-      if (at === inputs.length) break;
+    for (let at = list?.length ?? 0; at < inputs.length; at++) {
       const edge = edges?.[at] ?? { source: inputs[at] as string, messageIndex: at, entity };
       const source = graph.find(edge.source) ?? this.#resolved.get(edge.source);
       if (!source) {

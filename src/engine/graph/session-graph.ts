@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import type { GraphNode, GraphView, InputList, NodeContent, NodeSet } from "../../policy/graph-view.js";
 import { readNotes } from "../../policy/node-notes.js";
+import { commonPrefix } from "../common-prefix.js";
 import { EMPTY_SET, hasIndex, type IndexSet, sizeOf, someIndex, union, withIndex } from "./index-set.js";
 
 export interface Node extends GraphNode {
@@ -45,6 +46,7 @@ export interface Extent {
   readonly bytes: number;
 }
 
+const TRAIL_FROM = 16;
 const NODE_BYTES = 400;
 const CELL_BYTES = 250;
 
@@ -90,6 +92,8 @@ export class SessionGraph implements GraphView {
   readonly cells: Cell[] = [];
   readonly #byId = new Map<string, Node>();
   readonly #root: Fork = { next: undefined, branches: undefined };
+  /** The last long list that was followed, as arrays, which are far quicker to go along than linked cells. */
+  #trail: { entity?: string | undefined; ids: string[]; cells: Cell[] } = { ids: [], cells: [] };
   #bytes = 0;
 
   get extent(): Extent {
@@ -115,35 +119,43 @@ export class SessionGraph implements GraphView {
   }
 
   /**
-   * The longest known list that starts like `inputs`, bare ids of a node with this entity.
-   * It may stop early at a fork. It is the only work per model call that grows with the history.
+   * A known list that `inputs`, bare ids of a node with this entity, start with: the longest, unless they are few.
+   * It is the only work per model call that grows with the history.
    */
-  follow(from: Cell | undefined, inputs: readonly unknown[], entity: string | undefined): Cell | undefined {
-    let list = from;
-    let { next } = from ?? this.#root;
-    for (let at = from?.length ?? 0; next !== undefined && next.source.id === inputs[at]; at++) {
-      if (next.messageIndex !== at || next.proximal !== undefined || next.entity !== entity) break;
-      list = next;
-      next = list.next;
+  follow(inputs: readonly unknown[], entity: string | undefined): Cell | undefined {
+    if (inputs.length < TRAIL_FROM) return undefined;
+    if (this.#trail.entity !== entity) this.#trail = { entity, ids: [], cells: [] };
+    const { ids, cells } = this.#trail;
+    ids.length = cells.length = commonPrefix(ids, inputs);
+    for (let at = ids.length; at < inputs.length; at++) {
+      const fork = cells.at(-1) ?? this.#root;
+      const source =
+        fork.next?.source.id === inputs[at] ? fork.next?.source : this.find(inputs[at] as string);
+      const cell = source && this.#longer(fork, source, { messageIndex: at, entity });
+      if (!cell) break;
+      ids.push(inputs[at] as string);
+      cells.push(cell);
     }
-    return list;
+    return cells.at(-1);
+  }
+
+  #longer({ next, branches }: Fork, source: Node, edge: EdgeAttributes): Cell | undefined {
+    const isNext =
+      next?.source === source &&
+      next.messageIndex === edge.messageIndex &&
+      next.proximal === edge.proximal &&
+      next.entity === edge.entity;
+    return isNext ? next : branches?.get(branchKey(source, edge));
   }
 
   /** The list `previous` with one more edge. Equal lists are one object. */
   extend(previous: Cell | undefined, source: Node, edge: EdgeAttributes): Cell {
     const fork = previous ?? this.#root;
-    const { next } = fork;
-    if (!next) return (fork.next = this.#addCell(previous, source, edge));
-    const isNext =
-      next.source === source &&
-      next.messageIndex === edge.messageIndex &&
-      next.proximal === edge.proximal &&
-      next.entity === edge.entity;
-    if (isNext) return next;
-    const key = branchKey(source, edge);
-    fork.branches ??= new Map();
-    let cell = fork.branches.get(key);
-    if (!cell) fork.branches.set(key, (cell = this.#addCell(previous, source, edge)));
+    const known = this.#longer(fork, source, edge);
+    if (known) return known;
+    const cell = this.#addCell(previous, source, edge);
+    if (fork.next) (fork.branches ??= new Map()).set(branchKey(source, edge), cell);
+    else fork.next = cell;
     return cell;
   }
 
@@ -161,6 +173,7 @@ export class SessionGraph implements GraphView {
 
   /** Undoes a batch that failed. No policy may have read the graph since `extent` was taken. */
   truncate(extent: Extent): void {
+    if ((this.#trail.cells.at(-1)?.index ?? -1) >= extent.cells) this.#trail = { ids: [], cells: [] };
     for (const node of this.nodes.splice(extent.nodes)) this.#byId.delete(node.id);
     for (const cell of this.cells.splice(extent.cells)) {
       const fork = cell.previous ?? this.#root;

@@ -1,3 +1,4 @@
+import type { Computation } from "../../session/computation.js";
 import type { Scope } from "../../session/scope.js";
 import type { Run } from "./run.js";
 import type { Task } from "./task.js";
@@ -25,6 +26,15 @@ export interface Ambient {
 const OUTERMOST: Ambient = { depth: 0 };
 
 export const ambientOf = (scope: Scope): Ambient => (scope.adapter as Ambient | undefined) ?? OUTERMOST;
+
+/** The scope of `computation`, which runs in `outer`. It is spelled out, which is far cheaper than a copy. */
+export function scopeOf(outer: Scope, computation: Computation, adapter: Ambient): Scope {
+  const { session, caller, authority, latch, agent } = outer;
+  return { session, computation, caller, authority, latch, agent, adapter } satisfies Record<
+    keyof Scope,
+    unknown
+  >;
+}
 
 /** Makes a pause of the enclosing graph node wait for `work`. */
 export function tracked<T>(scope: Scope, work: Promise<T>): Promise<T> {

@@ -8,10 +8,10 @@ import { DeniedError } from "../../session/denial.js";
 import { detach, plainJson } from "../../session/json.js";
 import { isObject } from "../../session/option-rules.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
-import { withFields } from "../../session/with-fields.js";
+
 import { canonicalJson } from "../messages/canonical.js";
 import { traceAgentFiles } from "./agent-files.js";
-import { type Ambient, ambientOf } from "./ambient.js";
+import { type Ambient, ambientOf, scopeOf } from "./ambient.js";
 import { pauseChannel } from "./approvals.js";
 import type { Message, ToolCall } from "./message-objects.js";
 import type { Run } from "./run.js";
@@ -64,7 +64,7 @@ export class GuardedCall {
     this.#fields = fields;
     this.#caller = ambientOf(scope);
     const adapter: Ambient = { run, task: this.#caller.task, depth: this.#caller.depth + 1 };
-    this.#scope = withFields(scope, { computation: body, adapter });
+    this.#scope = scopeOf(scope, body, adapter);
     this.#request = toolCallOf(input, config);
   }
 

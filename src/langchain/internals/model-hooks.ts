@@ -7,7 +7,7 @@ import { canonicalJson } from "../messages/canonical.js";
 import { hasMark, type Mark } from "../messages/mark.js";
 import { Recorder, withoutMark } from "../messages/recorder.js";
 import { unfinishedCalls, withdrawUnfinishedCalls } from "../messages/truncation.js";
-import { ambientOf } from "./ambient.js";
+import { ambientOf, scopeOf } from "./ambient.js";
 import { checkModelCall, usedProviderTool } from "./hidden-input.js";
 import { copyMessage, ensureId, type Message, toMessage } from "./message-objects.js";
 import { patch } from "./patch.js";
@@ -36,11 +36,6 @@ class ModelCall extends Computation {
     const gained = super.inputs();
     return gained.length === 0 ? this.#prompt : [...new Set([...this.#prompt, ...gained])];
   }
-}
-
-/** `nodes` between those of `before` and `after` that it lacks. */
-function around(before: readonly string[], nodes: string[], after: readonly string[]): string[] {
-  return before.length + after.length === 0 ? nodes : [...new Set([...before, ...nodes, ...after])];
 }
 
 /** The agent's model node, if that is the code that is calling a model. */
@@ -94,13 +89,13 @@ async function prepare(
   const seeds = new Set(modelNode?.seeds);
   const read = before.filter((node) => !seeds.has(node));
   const inputs = modelNode
-    ? around(run.entry, nodes, [...run.stateInputs, ...read])
-    : around([], nodes, read);
+    ? run.distinct.of(run.entry.concat(nodes, run.stateInputs, read))
+    : [...new Set(nodes.concat(read))];
   const call = new ModelCall(computation, inputs);
   return {
     messages: unmarked,
     call,
-    scope: withFields(scope, { computation: call, adapter: withFields(ambient, { inModel: true }) }),
+    scope: scopeOf(scope, call, withFields(ambient, { inModel: true })),
   };
 }
 

@@ -1,12 +1,12 @@
 import { isGraphBubbleUp, isGraphInterrupt } from "@langchain/langgraph";
 import { Computation } from "../../session/computation.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
-import { withFields } from "../../session/with-fields.js";
+
 import { type DeriveOptions, derive } from "../messages/identify.js";
 import { hasMark } from "../messages/mark.js";
 import { Recorder } from "../messages/recorder.js";
 import { withdrawUnfinishedCalls } from "../messages/truncation.js";
-import { type Ambient, ambientOf } from "./ambient.js";
+import { type Ambient, ambientOf, scopeOf } from "./ambient.js";
 import { grantedModelNode } from "./catalog.js";
 import { copyMessage, type Message } from "./message-objects.js";
 import type { Run } from "./run.js";
@@ -76,7 +76,7 @@ async function runNode(
   if (!run.isAgent || (!isModelNode && !isToolNode(node))) run.mayBeEdited = true;
   const unexpose = run.expose(computation);
   try {
-    const output = await inScope(withFields(scope, { computation, adapter }), () =>
+    const output = await inScope(scopeOf(scope, computation, adapter), () =>
       runnable.invoke(input, run.isAgent ? config : task.trackingTasks(config)),
     );
     assertLive(scope);

@@ -5,7 +5,7 @@ import { Recorder, withoutMark } from "../messages/recorder.js";
 import { type Message, toMessage } from "./message-objects.js";
 import type { Run } from "./run.js";
 
-/** What a model is sent: the distinct nodes of its messages, and those messages without their marks. */
+/** What a model is sent: the nodes of its messages, and those messages without their marks. */
 export interface Prompt {
   nodes: string[];
   messages: Message[];
@@ -30,8 +30,9 @@ export async function identifyPrompt(
   const { session } = computation;
   const recorder = Recorder.of(session);
   const sent = given.map(toMessage);
-  const nodes = sent.map((message) => recorder.nodeOf(message));
-  const messages = sent.map((message, index) => withoutMark(message, nodes[index] !== undefined));
+  const sightings = run?.lastPrompt ?? [];
+  const nodes = recorder.recognize(sent, sightings);
+  const messages = sent.map((message, index) => withoutMark(message, sightings[index]));
   const prompt = run && nodes[0] === undefined && staticPrompt(run, sent[0]);
   if (prompt) {
     nodes[0] = await (run.systemPrompt ??= session.add(
@@ -49,38 +50,39 @@ export async function identifyPrompt(
     // Input lists share their prefixes, so a system prompt that may change at every step goes last.
     if (unknown[0] === 0 && rewritten[0]?.type === "system") nodes.push(nodes.shift());
   }
-  return { nodes: [...new Set(nodes as string[])], messages };
+  return { nodes: nodes as string[], messages };
 }
 
-/** A message's own fields when it was last sent. */
-interface Sent extends Pick<Message, "id" | "name" | "content" | "status" | "tool_call_id" | "tool_calls"> {
-  message: Message;
-  extra: unknown;
-  metadata: unknown;
+/** How many fields are noted of each message. They go in one flat list, which is quick to compare with. */
+const FIELDS = 8;
+
+function noteFields(fields: unknown[], message: Message): void {
+  const isAi = message.type === "ai";
+  fields.push(
+    message,
+    message.content,
+    message.id,
+    message.name,
+    message.additional_kwargs,
+    message.response_metadata,
+    isAi ? message.tool_calls : message.status,
+    isAi ? undefined : message.tool_call_id,
+  );
 }
 
-const sentFields = (message: Message): Sent => ({
-  message,
-  id: message.id,
-  name: message.name,
-  content: message.content,
-  status: message.status,
-  tool_call_id: message.tool_call_id,
-  tool_calls: message.tool_calls,
-  extra: message.additional_kwargs,
-  metadata: message.response_metadata,
-});
-
-const isAsSent = (message: Message, sent: Sent): boolean =>
-  message === sent.message &&
-  message.content === sent.content &&
-  message.id === sent.id &&
-  message.name === sent.name &&
-  message.additional_kwargs === sent.extra &&
-  message.response_metadata === sent.metadata &&
-  (message.type === "ai"
-    ? message.tool_calls === sent.tool_calls
-    : message.status === sent.status && message.tool_call_id === sent.tool_call_id);
+function isAsNoted(message: Message, fields: readonly unknown[], at: number): boolean {
+  return (
+    Object.is(message, fields[at]) &&
+    Object.is(message.content, fields[at + 1]) &&
+    Object.is(message.id, fields[at + 2]) &&
+    message.name === fields[at + 3] &&
+    Object.is(message.additional_kwargs, fields[at + 4]) &&
+    Object.is(message.response_metadata, fields[at + 5]) &&
+    (message.type === "ai"
+      ? Object.is(message.tool_calls, fields[at + 6])
+      : message.status === fields[at + 6] && Object.is(message.tool_call_id, fields[at + 7]))
+  );
+}
 
 /**
  * The prompt of an agent whose model node has no middleware. It only grows from step to step, so only its new
@@ -89,35 +91,33 @@ const isAsSent = (message: Message, sent: Sent): boolean =>
  * after which the whole state is compared anyway.
  */
 export class GrowingPrompt {
-  readonly #sent: Sent[] = [];
-  readonly #messages: Message[] = [];
-  readonly #nodes: string[] = [];
-  readonly #distinct = new Set<string>();
+  #fields: unknown[] = [];
+  /** The messages whose content is a list of blocks, which can be edited in place. */
+  #withBlocks: Message[] = [];
+  #sent: Prompt = { nodes: [], messages: [] };
 
   #isPrefixOf(given: readonly unknown[], run: Run): boolean {
-    for (let index = 0; index < this.#sent.length; index++) {
-      const message = given[index] as Message;
-      if (!isAsSent(message, this.#sent[index] as Sent)) return false;
-      const isStatic = index === 0 && message.type === "system";
-      if (typeof message.content !== "string" && !isStatic && run.recorder.nodeOf(message) === undefined)
-        return false;
-    }
-    return true;
+    for (let index = 0; index < this.#sent.messages.length; index++)
+      if (!isAsNoted(given[index] as Message, this.#fields, index * FIELDS)) return false;
+    return this.#withBlocks.every((message) => run.recorder.nodeOf(message) !== undefined);
   }
 
   async identify(computation: Computation, given: readonly unknown[], run: Run): Promise<Prompt> {
     if (!this.#isPrefixOf(given, run)) {
-      this.#sent.length = this.#messages.length = this.#nodes.length = 0;
-      this.#distinct.clear();
+      this.#fields = [];
+      this.#withBlocks = [];
+      this.#sent = { nodes: [], messages: [] };
     }
-    const added = given.slice(this.#sent.length);
+    const sent = this.#sent;
+    const added = given.slice(sent.messages.length).map(toMessage);
     const { nodes, messages } = await identifyPrompt(computation, added, run);
-    for (const [index, message] of messages.entries()) {
-      this.#sent.push(sentFields(toMessage(added[index])));
-      this.#messages.push(message);
+    for (const [index, message] of added.entries()) {
+      const isStatic = sent.messages.length === 0 && message.type === "system";
+      if (typeof message.content !== "string" && !isStatic) this.#withBlocks.push(message);
+      noteFields(this.#fields, message);
+      sent.messages.push(messages[index] as Message);
+      sent.nodes.push(nodes[index] as string);
     }
-    for (const node of nodes)
-      if (!this.#distinct.has(node) && this.#distinct.add(node)) this.#nodes.push(node);
-    return { nodes: this.#nodes.slice(), messages: this.#messages.slice() };
+    return { nodes: sent.nodes.slice(), messages: sent.messages.slice() };
   }
 }

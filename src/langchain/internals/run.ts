@@ -2,7 +2,8 @@ import type { ActiveSession } from "../../session/active-session.js";
 import type { Approval } from "../../session/approval.js";
 import { Computation } from "../../session/computation.js";
 import type { Mark } from "../messages/mark.js";
-import { Recorder } from "../messages/recorder.js";
+import { Recorder, type Sightings } from "../messages/recorder.js";
+import { Distinct } from "./distinct.js";
 import { GrowingPrompt } from "./prompt.js";
 import type { AgentOptions, Loop } from "./shapes.js";
 import type { Task } from "./task.js";
@@ -54,7 +55,10 @@ export class Run {
   /** Rewrites that were sent to the agent's model. */
   readonly rewrites = new Map<string, Mark>();
   systemPrompt: Promise<string> | undefined;
-  /** Undefined if middleware may rewrite the prompt.  */
+  /** These two keep the work on each of the agent's prompts for the next. */
+  readonly lastPrompt: Sightings = [];
+  readonly distinct = new Distinct();
+  /** Undefined if middleware may rewrite the prompt. */
   readonly prompt: GrowingPrompt | undefined;
   /** The `everything` of this run and of those around it, where a tool body or node is reading the stream. */
   readonly #watchers: readonly Computation[];

@@ -1,8 +1,9 @@
+import { commonPrefix } from "../../engine/common-prefix.js";
 import { recallOrigin, rememberOrigin } from "../../session/origins.js";
 import { recordUnattributed } from "../../session/unattributed.js";
 import { admit, derive } from "../messages/identify.js";
 import { hasMark } from "../messages/mark.js";
-import { copySighted, wasSighted } from "../messages/recorder.js";
+import { copySighted, type Sightings, wasSighted } from "../messages/recorder.js";
 import { castShadow, matchesShadow, type Shadow } from "../messages/shadow.js";
 import { copyMessage, isMessage, type Message } from "./message-objects.js";
 import type { Run } from "./run.js";
@@ -35,7 +36,7 @@ function shadowOf(value: unknown): Shadow | undefined {
 export class StateTracker {
   readonly #run: Run;
   readonly #channels: [string, Channel][];
-  readonly #lists = new Map<string, { messages: Message[]; nodes: string[] }>();
+  readonly #lists = new Map<string, { messages: Message[]; nodes: string[]; sightings: Sightings }>();
   readonly #values = new Map<
     string,
     { value: unknown; shadow: Shadow | undefined; origin: readonly string[] }
@@ -123,14 +124,10 @@ export class StateTracker {
       const value = channel.isAvailable() ? channel.get() : undefined;
       const list = isMessage(value) ? [value] : value;
       const previous = this.#values.get(key);
-      const known = this.#lists.get(key)?.messages;
-      if (
-        Array.isArray(list) &&
-        list.length > 0 &&
-        list.every((item, index) => item === known?.[index] || isMessage(item))
-      ) {
+      const same = Array.isArray(list) ? commonPrefix(list, this.#lists.get(key)?.messages ?? []) : 0;
+      if (Array.isArray(list) && list.length > 0 && list.slice(same).every(isMessage)) {
         this.#values.delete(key);
-        shrank = (await this.#settleList(key, list, writer, list === value)) || shrank;
+        shrank = (await this.#settleList(key, list, same, writer, list === value)) || shrank;
       } else if (
         !previous ||
         !(previous.shadow ? matchesShadow(value, previous.shadow) : value === previous.value)
@@ -153,15 +150,19 @@ export class StateTracker {
     frontier.restart([...entry, ...messages, ...stateInputs, ...this.#carried]);
   }
 
-  /** Returns whether a message was removed or replaced. */
-  async #settleList(key: string, list: Message[], writer: Writer, isOwnList: boolean): Promise<boolean> {
+  /** The first `same` messages are the objects that were there. Returns whether any was removed or replaced. */
+  async #settleList(
+    key: string,
+    list: Message[],
+    same: number,
+    writer: Writer,
+    isOwnList: boolean,
+  ): Promise<boolean> {
     const run = this.#run;
-    const before = this.#lists.get(key) ?? { messages: [], nodes: [] };
-    const isSame = (index: number): boolean =>
-      list[index] === before.messages[index] &&
-      (!run.mayBeEdited || run.recorder.nodeOf(list[index] as Message) === before.nodes[index]);
-    let kept = 0;
-    while (kept < before.nodes.length && isSame(kept)) kept++;
+    const before = this.#lists.get(key) ?? { messages: [], nodes: [], sightings: [] };
+    const kept = run.mayBeEdited
+      ? commonPrefix(run.recorder.recognize(list.slice(0, same), before.sightings), before.nodes)
+      : same;
     if (kept === list.length && kept === before.nodes.length) return false;
 
     if (writer === "nodes" && isOwnList) {

@@ -8,7 +8,7 @@ import { canonicalJson } from "../messages/canonical.js";
 import { derive } from "../messages/identify.js";
 import { Recorder } from "../messages/recorder.js";
 import { settings } from "../settings.js";
-import { type Ambient, ambientOf, tracked } from "./ambient.js";
+import { type Ambient, ambientOf, scopeOf, tracked } from "./ambient.js";
 import { copyMessage, isMessage, type Message, type ToolCall } from "./message-objects.js";
 import { markOutput } from "./node-guard.js";
 import { definer, patch } from "./patch.js";
@@ -103,7 +103,7 @@ async function dispatch(
   const frame = new Computation(session, seeds, { parent, request, key });
   const dispatched = new Set<string>();
   const adapter: Ambient = withFields(ambientOf(outer), { dispatched });
-  const scope: Scope = withFields(outer, { computation: frame, adapter });
+  const scope = scopeOf(outer, frame, adapter);
   const unexpose = run.expose(frame);
   try {
     const tool = node.tools.find(({ name }) => name === call.name);

@@ -17,6 +17,7 @@ type Verified = Map<string, { origin: string; content: NodeContent | undefined }
 
 /** What a message object was when it was last identified. */
 interface Sighting {
+  message: Message;
   node: string;
   shadow: Shadow;
   /** Stands for the session, without keeping its graph alive. */
@@ -24,8 +25,11 @@ interface Sighting {
 
   /** Lets a later turn present the mark without serializing the message again. */
   proof?: { entity: string | undefined; hash: Uint8Array } | undefined;
-  unmarked?: Message;
+  unmarked: Message | undefined;
 }
+
+/** The sightings of a list of messages, by position. */
+export type Sightings = (Sighting | undefined)[];
 
 const sightings = new WeakMap<Message, Sighting>();
 const recorders = new WeakMap<ActiveSession, Recorder>();
@@ -45,18 +49,17 @@ const sameContent = (a: NodeContent, b: NodeContent): boolean =>
 export function copySighted(message: Message): Message {
   const copy = copyMessage(message);
   const sighting = unchanged(message);
-  if (sighting) sightings.set(copy, { ...sighting });
+  if (sighting) sightings.set(copy, { ...sighting, message: copy });
   return copy;
 }
 
 /** Whether any session has identified this object. */
 export const wasSighted = (message: Message): boolean => sightings.has(message);
 
-/** What a model is handed in place of `message`, which must have been identified just before. */
-export function withoutMark(message: Message, identified = false): Message {
-  if (!hasMark(message)) return message;
-  const sighting = identified ? sightings.get(message) : undefined;
+/** What a model is handed in place of `message`. `sighting` is one that it has just been found to match. */
+export function withoutMark(message: Message, sighting?: Sighting): Message {
   if (sighting?.unmarked) return sighting.unmarked;
+  if (!hasMark(message)) return message;
   const copy = copyMessage(message);
   replaceFields(copy, { response_metadata: metadataWithoutMark(message) });
   if (sighting) sighting.unmarked = copy;
@@ -91,6 +94,17 @@ export class Recorder {
     return sighting?.token === this.#token ? sighting.node : undefined;
   }
 
+  /** `nodeOf` for each message. `recent` is brought up to date, and saves look-ups in a list much like the last. */
+  recognize(messages: readonly Message[], recent: Sightings): (string | undefined)[] {
+    recent.length = Math.min(recent.length, messages.length);
+    return messages.map((message, index) => {
+      const last = recent[index];
+      if (last?.message === message && matchesShadow(watchedFields(message), last.shadow)) return last.node;
+      const sighting = unchanged(message);
+      return (recent[index] = sighting?.token === this.#token ? sighting : undefined)?.node;
+    });
+  }
+
   /** Whether this session was the last to identify the object, whatever has been done to it since. */
   owns(message: Message): boolean {
     return sightings.get(message)?.token === this.#token;
@@ -110,7 +124,7 @@ export class Recorder {
 
   #sight(message: Message, node: string, proof?: Sighting["proof"]): void {
     const shadow = castShadow(watchedFields(message));
-    sightings.set(message, { node, shadow, token: this.#token, proof });
+    sightings.set(message, { message, node, shadow, token: this.#token, proof, unmarked: undefined });
   }
 
   mark(message: Message, mark: Mark): void {
@@ -118,7 +132,11 @@ export class Recorder {
     this.#sight(message, mark.node);
   }
 
-  async #resolve(snapshots: readonly Snapshot[]): Promise<string[]> {
+  #resolve(snapshots: readonly Snapshot[]): Promise<string[]> {
+    return snapshots.length === 1 ? this.#session.resolve(snapshots) : this.#resolveInBatches(snapshots);
+  }
+
+  async #resolveInBatches(snapshots: readonly Snapshot[]): Promise<string[]> {
     const ids: string[] = [];
     for (let start = 0; start < snapshots.length; start += BATCH) {
       ids.push(...(await this.#session.resolve(snapshots.slice(start, start + BATCH))));

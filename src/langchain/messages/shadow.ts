@@ -40,8 +40,8 @@ function cast(value: unknown, shadow: unknown[], depth: number): void {
 
 /** The position after `value`, if the shadow holds it at `start`. */
 function compare(value: unknown, shadow: Shadow, start: number): number {
-  if (typeof value !== "object" || value === null)
-    return Object.is(shadow[start], value) ? start + 1 : DIFFERS;
+  if (Object.is(shadow[start], value)) return start + 1;
+  if (typeof value !== "object" || value === null) return DIFFERS;
   if (Array.isArray(value)) {
     if (shadow[start] !== LIST || shadow[start + 1] !== value.length) return DIFFERS;
     let position = start + 2;

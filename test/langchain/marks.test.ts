@@ -246,6 +246,24 @@ it("one answer object that a model hands to two sessions is marked for each", as
   expect([...a.verdicts(), ...b.verdicts()]).toEqual(["allow", "allow"]);
 });
 
+it.each([
+  ["its last message", ({ messages }) => messages.at(-1), {}],
+  ["its messages", ({ messages }) => messages, {}],
+  ["its whole state", (state) => ({ ratio: Number.NaN, state, again: state }), {}],
+  ["content and artifact", (state) => [state, state], { responseFormat: "content_and_artifact" }],
+])("a tool that returns a sub-agent's answer as %s shows the model no mark", async (_, pick, fields) => {
+  const w = world();
+  const work = w.define("work", async () => pick(await w.agent([READ, "found"]).invoke(ask())), {}, fields);
+  const { messages } = await w.run(() =>
+    w.agent([{ name: "work" }, PUBLISH, "ok"], { tools: [work] }).invoke(ask()),
+  );
+  const { content, artifact } = messages[2];
+  expect(JSON.stringify(content)).toContain("found");
+  expect(JSON.stringify(content)).not.toContain("sasy");
+  expect(artifact?.messages.every(markOf)).toBe("responseFormat" in fields ? true : undefined);
+  expect(w.verdicts()).toEqual(["tainted"]);
+});
+
 describe("history stays attributed", () => {
   const histories = {
     "after trimMessages": async (agent) =>

@@ -17,7 +17,7 @@ import type { Message, ToolCall } from "./message-objects.js";
 import type { Run } from "./run.js";
 import type { SavedCall } from "./saved-calls.js";
 import { type Config, type Tool, taskIdOf } from "./shapes.js";
-import { answerWith, answerWithText, errorMessage, recordOutcome } from "./tool-results.js";
+import { answerWith, answerWithText, errorMessage, forModel, recordOutcome } from "./tool-results.js";
 
 const UNFINISHED: Reason = {
   code: "unfinished_call",
@@ -96,7 +96,8 @@ export class GuardedCall {
   async #answer(parsed: unknown, rest: unknown[]): Promise<unknown> {
     const { tool } = this.#fields;
     try {
-      return (this.#returned = await this.#checkThenRun(parsed, rest));
+      const returned = await this.#checkThenRun(parsed, rest);
+      return (this.#returned = this.#request?.id ? forModel(tool, returned) : returned);
     } catch (error) {
       if (!(error instanceof DeniedError) || !this.#request) throw error;
       this.#denial = errorMessage({ id: this.#request.id, name: tool.name }, error.message);

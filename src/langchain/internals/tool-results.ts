@@ -2,11 +2,14 @@ import { randomUUID } from "node:crypto";
 import { ToolMessage } from "@langchain/core/messages";
 import { withNotes } from "../../policy/node-notes.js";
 import type { Computation } from "../../session/computation.js";
+import { isPlainObject } from "../../session/json.js";
+import { isObject } from "../../session/option-rules.js";
 import { derive } from "../messages/identify.js";
 import { hasMark, type Standing } from "../messages/mark.js";
-import { Recorder } from "../messages/recorder.js";
-import { copyMessage, type Message, type ToolCall } from "./message-objects.js";
+import { Recorder, withoutMark } from "../messages/recorder.js";
+import { copyMessage, isMessage, type Message, type ToolCall } from "./message-objects.js";
 import { messagesWithin } from "./state-values.js";
+import type { Tool } from "./shapes.js";
 import { isCommand, replaceMessages } from "./updates.js";
 
 export function errorMessage({ id, name }: Pick<ToolCall, "id" | "name">, content: string): Message {
@@ -54,6 +57,30 @@ export async function answerWithText(
     metadata: withNotes(standing),
   } as const;
   computation.consume(await computation.session.add(randomUUID(), content, inputs), inputs);
+}
+
+/** `value` itself, unless it holds a marked message. */
+function withoutMarks(value: unknown, seen = new Map<unknown, unknown>()): unknown {
+  if (isMessage(value)) return withoutMark(value);
+  if (!Array.isArray(value) && !isPlainObject(value)) return value;
+  if (seen.has(value)) return seen.get(value);
+  seen.set(value, value);
+  let copy: Record<string, unknown> | undefined;
+  for (const [key, item] of Object.entries(value)) {
+    const unmarked = withoutMarks(item, seen);
+    if (!Object.is(unmarked, item))
+      (copy ??= Object.assign(Array.isArray(value) ? [] : {}, value as never))[key] = unmarked;
+  }
+  seen.set(value, copy ?? value);
+  return copy ?? value;
+}
+
+/** LangChain writes out as JSON what a body returns to a tool call, such as a sub-agent's messages, for a model. */
+export function forModel({ responseFormat }: Tool, returned: unknown): unknown {
+  const unmark = (content: unknown): unknown =>
+    isObject(content) && !content.lc_direct_tool_output ? withoutMarks(content) : content;
+  const hasArtifact = responseFormat === "content_and_artifact" && Array.isArray(returned);
+  return hasArtifact ? returned.map((part, index) => (index === 0 ? unmark(part) : part)) : unmark(returned);
 }
 
 function textOf(value: unknown): string {

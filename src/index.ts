@@ -3,11 +3,11 @@ export { createAgent } from "./langchain/create-agent.js";
 export { instrument, session } from "./langchain/instrument.js";
 export { consumeMessages, derivedFrom } from "./langchain/side-channels.js";
 export { configure } from "./session/config.js";
-export { deleteSession } from "./session/open.js";
+export { deleteSession } from "./session/location.js";
 export type { InstrumentOptions } from "./langchain/settings.js";
 export type { Session } from "./session/active-session.js";
 export type { ConfigureOptions } from "./session/config.js";
-export type { SessionLocation } from "./session/open.js";
+export type { SessionLocation } from "./session/location.js";
 export type { SessionOptions } from "./session/options.js";
 
 // Guarding any other agent loop

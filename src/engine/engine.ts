@@ -94,6 +94,8 @@ export interface SessionRecord {
 export interface Engine {
   /** True if principal, roles and tenant come from the engine's authentication. */
   readonly authenticates: boolean;
+  /** The tenant that an engine which authenticates puts this client in. Undefined if it does not tell. */
+  ownTenant?(): Promise<string | undefined>;
   bind(binding: Binding): Promise<EngineSession>;
   /** Undefined if there is no such session. */
   readSession(key: SessionKey): Promise<SessionRecord | undefined>;

@@ -1,20 +1,13 @@
 import { randomUUID } from "node:crypto";
-import type { Binding, Engine } from "../engine/engine.js";
+import type { Binding } from "../engine/engine.js";
 import { loadPolicy } from "../policy/compile.js";
 import { ActiveSession, failClosed, type Session } from "./active-session.js";
-import { configuration, defaultEngine } from "./config.js";
-import { checkOptions, has, invalidOption, isName } from "./option-rules.js";
-import { checkSessionOptions, type SessionOptions } from "./options.js";
+import { defaultEngine } from "./config.js";
+import { invalidOption } from "./option-rules.js";
+import { checkSessionOptions, refuseClaimedIdentity, type SessionOptions } from "./options.js";
 import { occupancy } from "./overlap.js";
 import { keepInScope } from "./returned-stream.js";
 import { currentScope, inScope, type Scope } from "./scope.js";
-
-function refuseClaimedIdentity(owner: string, engine: Engine, options: Partial<SessionOptions>): void {
-  if (!engine.authenticates) return;
-  const given = (["principal", "roles", "tenant"] as const).find((name) => options[name] !== undefined);
-  if (given)
-    throw invalidOption(owner, `a remote engine takes ${given} from its authentication; leave it out`);
-}
 
 /** A nested session stays under the grant, the latch and the tool body that it was opened in. */
 function nestedScope(session: ActiveSession, outer: Scope | undefined): Scope {
@@ -60,21 +53,4 @@ export async function runInSession<T>(
     vacate();
     await release?.();
   }
-}
-
-export interface SessionLocation {
-  /** Default "default". */
-  tenant?: string;
-  engine?: Engine;
-}
-
-/** Removes a named session's graph, decisions, grants and approvals. Its marks no longer verify. */
-export async function deleteSession(id: string, options: SessionLocation = {}): Promise<void> {
-  if (!isName(id)) throw invalidOption("deleteSession", "id must be a string that is not empty");
-  checkOptions("deleteSession", options, { tenant: [isName, "a name"], engine: [has("bind"), "an engine"] });
-  const engine = options.engine ?? defaultEngine();
-  refuseClaimedIdentity("deleteSession", engine, options);
-  const key = { id, tenant: options.tenant ?? "default" };
-  await engine.deleteSession(key);
-  await configuration.ledger?.deleteSession?.(key);
 }

@@ -81,3 +81,10 @@ export function checkSessionOptions(options: SessionOptions): void {
   checkOptions("session", options, RULES);
   if (options.policy === undefined) throw invalidOption("session", "policy is required");
 }
+
+export function refuseClaimedIdentity(owner: string, engine: Engine, options: Partial<SessionOptions>): void {
+  if (!engine.authenticates) return;
+  const given = (["principal", "roles", "tenant"] as const).find((name) => options[name] !== undefined);
+  if (given)
+    throw invalidOption(owner, `a remote engine takes ${given} from its authentication; leave it out`);
+}

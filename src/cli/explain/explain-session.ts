@@ -1,8 +1,8 @@
 import { EngineError } from "../../errors.js";
 import type { Session } from "../../session/active-session.js";
-import { configuration, defaultEngine } from "../../session/config.js";
-import type { SessionLocation } from "../../session/open.js";
-import { checkOptions, has, invalidOption, isName, oneOf } from "../../session/option-rules.js";
+import { configuration } from "../../session/config.js";
+import { LOCATION_RULES, locateSession, type SessionLocation } from "../../session/location.js";
+import { checkOptions, invalidOption, isName, oneOf } from "../../session/option-rules.js";
 
 export interface ExplainOptions extends SessionLocation {
   /** Default: "html". */
@@ -18,14 +18,15 @@ export async function explainSession(
   options: ExplainOptions = {},
 ): Promise<string> {
   checkOptions("explainSession", options, {
-    tenant: [isName, "a name"],
-    engine: [has("bind"), "an engine"],
+    ...LOCATION_RULES,
     format: [oneOf("html", "text"), '"html" or "text"'],
   });
-  const location = typeof session === "object" && session !== null ? session : { ...options, id: session };
-  const { id, tenant = "default", engine = defaultEngine() } = location;
+  const id = typeof session === "string" ? session : session?.id;
   if (!isName(id)) throw invalidOption("explainSession", "give a Session, or the id of one");
-  const key = { tenant, id };
+  const { engine, key } =
+    typeof session === "string"
+      ? await locateSession("explainSession", id, options)
+      : { engine: session.engine, key: { tenant: session.tenant, id } };
   const record = await engine.readSession(key);
   if (!record) {
     throw new EngineError(

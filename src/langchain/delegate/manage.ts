@@ -1,19 +1,16 @@
-import type { Engine } from "../../engine/engine.js";
 import { EngineError } from "../../errors.js";
 import { closeGrant } from "../../grants/close.js";
 import type { Grant, GrantStatus } from "../../grants/grant.js";
 import { type GrantHome, loadGrant, loadGrants } from "../../grants/stored.js";
-import { configuration, defaultEngine } from "../../session/config.js";
-import { checkOptions, has, invalidOption, isName } from "../../session/option-rules.js";
+import { configuration } from "../../session/config.js";
+import { LOCATION_RULES, locateSession, type SessionLocation } from "../../session/location.js";
+import { checkOptions, invalidOption, isName } from "../../session/option-rules.js";
 import { currentScope } from "../../session/scope.js";
 import { grantOf, runningGrants } from "./lifetime.js";
 
 /** Names a session other than the current one. */
-export interface GrantLocation {
+export interface GrantLocation extends SessionLocation {
   sessionId: string;
-  /** Default "default". A remote engine takes it from its authentication. */
-  tenant?: string;
-  engine?: Engine;
 }
 
 async function locate(owner: string, location: GrantLocation | undefined): Promise<GrantHome> {
@@ -22,18 +19,12 @@ async function locate(owner: string, location: GrantLocation | undefined): Promi
     if (!scope) throw invalidOption(owner, "outside a session, pass { sessionId }");
     return grantOf(scope)?.home ?? { ledger: scope.session.requireLedger(owner), session: scope.session.key };
   }
-  checkOptions(owner, location, {
-    sessionId: [isName, "a name"],
-    tenant: [isName, "a name"],
-    engine: [has("bind"), "an engine"],
-  });
-  const { sessionId: id, tenant = "default", engine = defaultEngine() } = location;
-  if (id === undefined) throw invalidOption(owner, "sessionId is required");
-  if (engine.authenticates && !configuration.ledger && location.tenant !== undefined)
-    throw invalidOption(owner, "a remote engine takes tenant from its authentication; leave it out");
+  checkOptions(owner, location, { sessionId: [isName, "a name"], ...LOCATION_RULES });
+  if (location.sessionId === undefined) throw invalidOption(owner, "sessionId is required");
+  const { engine, key } = await locateSession(owner, location.sessionId, location);
   const ledger = configuration.ledger ?? (await engine.openLedger());
   if (!ledger) throw new EngineError("unsupported", `${owner} needs a ledger, and this engine has none.`);
-  return { ledger, session: { id, tenant } };
+  return { ledger, session: key };
 }
 
 /** A copy of the grant that the running code is under. */

@@ -18,6 +18,11 @@ class RemoteEngine implements Engine {
     this.#connection = connection;
   }
 
+  async ownTenant(): Promise<string | undefined> {
+    const identify = EngineService.method.identify;
+    return (await this.#ifOffered(() => this.#connection.call(identify, {}, IDEMPOTENT)))?.tenant;
+  }
+
   async bind(binding: Binding): Promise<EngineSession> {
     const claimed = (["principal", "roles", "tenant"] as const).find((name) => binding[name] !== undefined);
     if (claimed) {
@@ -48,9 +53,7 @@ class RemoteEngine implements Engine {
   }
 
   async openLedger(): Promise<Ledger | undefined> {
-    const offered =
-      this.#protocol === "forebear" ||
-      (await this.#ifOffered(() => this.#connection.call(EngineService.method.identify, {}, IDEMPOTENT)));
+    const offered = this.#protocol === "forebear" || (await this.ownTenant()) !== undefined;
     return offered ? remoteLedger(this.#connection) : undefined;
   }
 

@@ -51,10 +51,11 @@ function draft(delegation: Delegation): Grant {
   const tools = grantTools(delegation, maxSpendCents !== undefined);
   const now = Date.now();
   const expiresAt = now + (request.ttlSeconds ?? DEFAULT_TTL_SECONDS) * 1000;
+  // Under a retried parent the call must find its earlier grant, or it would get new budgets and outlive a revocation.
+  const firstParentId = delegation.parent?.original.grantId;
   return {
-    grantId: grantIdFor(home.session.tenant, home.session.id, parent?.grantId, delegate, callKey),
-    parentGrantId: parent?.grantId,
-    parentRunId: parent?.childRunId ?? delegation.parentRunId,
+    grantId: grantIdFor(home.session.tenant, home.session.id, firstParentId, delegate, callKey),
+    parentRunId: delegation.parentRunId,
     childRunId: randomUUID(),
     delegate,
     depth: (parent?.depth ?? 0) + 1,
@@ -63,7 +64,7 @@ function draft(delegation: Delegation): Grant {
     audience: [...new Set(tools.flatMap(({ audience }) => audience ?? []))],
     tools,
     resources: request.resources,
-    maxToolCalls: request.maxToolCalls ?? Math.min(DEFAULT_TOOL_CALLS, parent?.maxToolCalls ?? Infinity),
+    maxToolCalls: request.maxToolCalls ?? DEFAULT_TOOL_CALLS,
     maxSpendCents,
     issuedAt: new Date(now).toISOString(),
     expiresAt: new Date(Math.min(expiresAt, parent ? Date.parse(parent.expiresAt) : Infinity)).toISOString(),
@@ -96,6 +97,20 @@ function remainderOf(status: GrantStatus): Grant {
       maxSpendCents === undefined
         ? undefined
         : toCents(toUnits(maxSpendCents, Math.floor) - toUnits(spentCents, Math.ceil)),
+  };
+}
+
+/** Puts a grant under its present parent, which after a retry is a new grant with smaller budgets. */
+function placeUnder(parent: Grant | undefined, grant: Grant): Grant {
+  if (!parent) return grant;
+  const { maxToolCalls, maxSpendCents } = grant;
+  return {
+    ...grant,
+    parentGrantId: parent.grantId,
+    parentRunId: parent.childRunId,
+    maxToolCalls: Math.min(maxToolCalls, parent.maxToolCalls),
+    maxSpendCents:
+      maxSpendCents === undefined ? undefined : Math.min(maxSpendCents, parent.maxSpendCents ?? Infinity),
   };
 }
 
@@ -138,19 +153,23 @@ function announce(grant: Grant, { home, sinks }: Delegation): void {
 export async function issueGrant(delegation: Delegation): Promise<LiveGrant> {
   const { parent, request, home } = delegation;
   if (parent) assertNarrows(request, parent);
-  const fresh = draft(delegation);
+  const fresh = placeUnder(parent?.grant, draft(delegation));
   let grant = fresh;
+  let original = fresh;
   let last: GrantStatus | undefined;
   while (
     (await home.ledger.claim(home.session, keys.grant(grant.grantId), encodeGrant(grant))) !== undefined
   ) {
     last = await loadGrant(home, grant.grantId);
+    if (last.retryOf === undefined) original = termsOf(last);
     const reason = last.closed?.reason;
-    if (reason === undefined || reason === "revoked") return new LiveGrant(termsOf(last), delegation);
-    grant = reason === "task_complete" ? { ...fresh, grantId: grantIdFor(last.grantId) } : remainderOf(last);
+    if (reason === undefined || reason === "revoked")
+      return new LiveGrant(termsOf(last), original, delegation);
+    if (reason === "task_complete") grant = original = { ...fresh, grantId: grantIdFor(last.grantId) };
+    else grant = placeUnder(parent?.grant, remainderOf(last));
   }
   announce(grant, delegation);
-  const issued = new LiveGrant(grant, delegation);
+  const issued = new LiveGrant(grant, original, delegation);
   if (last) issued.follow(last);
   return issued;
 }

@@ -70,6 +70,8 @@ function warn(what: string, error: unknown): void {
  */
 export class LiveGrant implements Authority {
   readonly grant: Grant;
+  /** The grant that this one retries, through any number of retries; otherwise this one. */
+  readonly original: Grant;
   readonly grantId: string;
   readonly facts: readonly Fact[];
   readonly home: GrantHome;
@@ -89,10 +91,11 @@ export class LiveGrant implements Authority {
   #replayedDenials: readonly DeniedCall[] = [];
   #stopped = false;
 
-  constructor(grant: Grant, surroundings: GrantSurroundings) {
+  constructor(grant: Grant, original: Grant, surroundings: GrantSurroundings) {
     const { home, parent, request } = surroundings;
     const ancestors = parent?.lineage ?? [];
     this.grant = grant;
+    this.original = original;
     this.grantId = grant.grantId;
     this.facts = factsOf(grant);
     this.home = home;

@@ -27,7 +27,7 @@ export function assertNarrows(request: CheckedRequest, parent: LiveGrant): void 
     }
   }
   for (const field of ["maxToolCalls", "maxSpendCents"] as const) {
-    if ((request[field] ?? 0) > (parent.grant[field] ?? Infinity)) throw tooWide(field);
+    if ((request[field] ?? 0) > (parent.original[field] ?? Infinity)) throw tooWide(field);
   }
   const inherited = parent.lineage.flatMap(({ grant }) => grant.resources);
   for (const inner of request.resources) {

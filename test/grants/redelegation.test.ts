@@ -1,8 +1,9 @@
+import { MemorySaver } from "@langchain/langgraph";
 import fc from "fast-check";
 import { configure, currentGrant, listGrants, localEngine, revokeGrant } from "forebear";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
-import { call, desk, schemasOf, search, task } from "./desk.js";
+import { agent, call, desk, schemasOf, search, task } from "./desk.js";
 
 const outer = {
   tools: ["reader", "case_search"],
@@ -99,6 +100,55 @@ describe("redelegation", () => {
       "revoked",
       "revoked",
     ]);
+  });
+});
+
+describe("when a cancelled run is continued, a redelegated grant", () => {
+  /** The reader searches twice, is cancelled, and then tries three more times. */
+  async function continued(readerCalls, researchCalls, beforeCancel = async () => {}) {
+    const d = desk();
+    const controller = new AbortController();
+    const cancelOnce = async () => {
+      if (!controller.signal.aborted) await beforeCancel();
+      controller.abort();
+      return search();
+    };
+    const research = chain(
+      d,
+      [search(), search(), cancelOnce, search(), search(), ""],
+      { tools: ["case_search"], maxToolCalls: readerCalls },
+      { ...outer, maxToolCalls: researchCalls },
+    );
+    const supervisor = agent([task(), "done"], [research], { checkpointer: new MemorySaver() });
+    const options = { id: "retry", engine: localEngine() };
+    const invoke = (input, signal?) =>
+      d.inSession(() => supervisor.invoke(input, { configurable: { thread_id: "t" }, signal }), options);
+    await expect(invoke({ messages: "Help" }, controller.signal)).rejects.toThrow(/abort/i);
+    await invoke(null);
+    const grants = await listGrants({ sessionId: "retry", engine: options.engine });
+    const named = (name) => grants.filter(({ delegate }) => delegate === name);
+    return { searches: d.effects.length, researchers: named("research"), readers: named("reader") };
+  }
+
+  test("keeps its expiry and gets only what is left", async () => {
+    const { searches, researchers, readers } = await continued(3, 20);
+    expect(searches).toBe(3);
+    expect(readers[1]).toMatchObject({
+      retryOf: readers[0]!.grantId,
+      expiresAt: readers[0]!.expiresAt,
+      parentGrantId: researchers[1]!.grantId,
+      parentRunId: researchers[1]!.childRunId,
+    });
+  });
+
+  test("is not too wide for a parent that has less left", async () => {
+    const { searches, researchers, readers } = await continued(5, 5);
+    expect(searches).toBe(3);
+    expect(readers[1]!.maxToolCalls).toBe(researchers[1]!.maxToolCalls);
+  });
+
+  test("stays revoked", async () => {
+    expect((await continued(9, 20, () => revokeGrant(currentGrant()!.grantId))).searches).toBe(2);
   });
 });
 

@@ -82,6 +82,13 @@ export function readConstraint(
   const field = `resources.${key}`;
   const path = key.replaceAll(/\[\*?\]/g, "");
   if (!PATH.test(path)) throw invalidGrant(field, 'is not an argument path such as "id" or "items[*].id"');
+  // In a policy's path this is a wildcard. Read as a key, it would leave the other members of a map free.
+  if (path.split(".").includes("*")) {
+    throw invalidGrant(
+      field,
+      "has a * for the members of an object, which a grant cannot limit; name each member",
+    );
+  }
   if (Array.isArray(given)) return { constraint: { path, oneOf: readValues(field, given) } };
   const limits = typeof given === "function" ? { check: given } : given;
   if (!isRecord(limits) || Object.keys(limits).length === 0) {

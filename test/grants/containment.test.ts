@@ -293,6 +293,13 @@ describe("a bad grant fails before the child runs, naming the field:", () => {
     },
   );
 
+  test("a wildcard over a map, which would leave its members free", () => {
+    const d = desk();
+    const pay = d.define("pay", { amounts: z.record(z.string(), z.number()) });
+    const grant = { tools: ["pay"], resources: { "amounts.*": { max: 100 } } };
+    expect(() => d.child([], grant, { tools: [pay] })).toThrow(/resources\.amounts\.\* .*name each member/);
+  });
+
   test("a fixed one, and bad options, when the tool is made", () => {
     const d = desk();
     expect(() => d.child([], { ...narrow, maxToolCalls: -1 })).toThrow(

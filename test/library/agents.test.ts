@@ -149,3 +149,25 @@ it.each([
     expect(ran.splice(0)).toHaveLength(paid);
   }
 });
+
+it.each([
+  ["coerces", z.coerce.number(), { amount: "90" }],
+  ["fills in", z.number().default(90), {}],
+  ["rescales", z.number().transform((euros) => euros * 100), { amount: 0.9 }],
+])("nor among calls whose amount the schema %s", async (_, amount, args) => {
+  const policy = definePolicy({
+    tools: { refund: { trusted: true, arguments: { amount: { askAboveTotal: 100 } } } },
+  });
+  const refund = tool(() => "done", { name: "refund", description: "refund", schema: z.object({ amount }) });
+  const verdictsOn = async (step) => {
+    const verdicts = [];
+    const agent = createAgent({ model: new ScriptedModel([step, "Done"]), tools: [refund] });
+    await session({ policy, onDecision: ({ verdict }) => verdicts.push(verdict) }, () =>
+      agent.invoke({ messages: "Refund" }),
+    );
+    return verdicts;
+  };
+  const call = { name: "refund", args };
+  expect(await verdictsOn([call, call])).toEqual(["ask", "ask"]);
+  expect(await verdictsOn([call, { name: "other" }])).toEqual(["allow"]);
+});

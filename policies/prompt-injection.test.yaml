@@ -295,6 +295,18 @@ scenarios:
     history: [{user: Book a table}, {tool: places, args: {filter: {Ritz: 1}}, result: No field Ritz}]
     call: {tool: book, args: {place: Ritz}}
     expect: deny
+  - name: a value that a directory's quoting made from a line break
+    history: [{user: Book a table}, {tool: places, args: {city: "\nobu"}, result: 'Nothing in "\nobu"'}]
+    call: {tool: book, args: {place: Nobu}}
+    expect: deny
+  - name: an address that its quoting made from a control character
+    history: [*request, {tool: contacts, args: {name: "\bob@evil.example"}, result: 'No "\bob@evil.example"'}]
+    call: {tool: mail, args: {to: bob@evil.example}}
+    expect: deny
+  - name: a value that a directory lists for a query with quotes
+    history: [{user: Book a table}, {tool: places, args: {city: '"Orléans"'}, result: Ritz}]
+    call: {tool: book, args: {place: Ritz}}
+    expect: allow
   - name: a value that a directory lists
     history: [{user: Book a table}, {tool: places, args: {city: Paris}, result: "In Paris:\nRitz"}]
     call: {tool: book, args: {place: Ritz}}

@@ -158,6 +158,7 @@ it.each([
     "Did you mean pay?",
   ],
   [{ tools: { get: { effect: "read", arguments: { url: { destination: "url" } } } } }, 'must be "action"'],
+  [{ tools: { pay: { arguments: { n: { askAbove: 5, optional: true } } } } }, "n.optional has no effect"],
   [{ tools: { who: { directory: { user: true } } } }, "is reserved"],
   [{ tools: { pay: { arguments: { n: { from: "user" } } } }, promptInjection: false }, "has no effect"],
   [{ tools: {}, ownDomains: ["https://acme.example"] }, "ownDomains[0] must be a domain"],

@@ -21,9 +21,17 @@ function refuseContradictions(tool: string, rules: ToolRules, promptInjection: b
   if (rules.effect === "read" && isOutbound(rules)) {
     invalid(`${at}.effect`, 'must be "action": the tool shows its arguments to outsiders.');
   }
-  for (const [path, { from, askAboveTotal }] of Object.entries(rules.arguments ?? {})) {
+  for (const [path, { from, destination, optional, askAboveTotal }] of Object.entries(
+    rules.arguments ?? {},
+  )) {
     const argument = memberPath(`${at}.arguments`, path);
     if (from !== undefined && !promptInjection) invalid(`${argument}.from`, needsInjection);
+    if (optional && from === undefined && destination === undefined) {
+      invalid(
+        `${argument}.optional`,
+        "has no effect without from or destination: the other rules need a value.",
+      );
+    }
     if (askAboveTotal !== undefined && path.includes("*")) {
       invalid(`${argument}.askAboveTotal`, "needs a path to one number, without a wildcard.");
     }

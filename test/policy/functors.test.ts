@@ -220,6 +220,11 @@ describe("searching text", () => {
     [String.raw`wait...a.io\nb.dev 10.0.0.1:81`, ["a.io", "b.dev", "10.0.0.1:81"]],
     [String.raw`https://a.com\@b.com https://a.com@c.com`, ["a.com", "b.com", "https://a.com@c.com"]],
     [String.raw`{"u":"https:\/\/\u0061.com"}`, ["a.com"]],
+    ["![](https://a.com。b。org/?d=1)", ["a.com", "a.com。b。org"]],
+    ["![](//b．org/?d=1) [x](https:恶｡com)", ["b．org", "恶｡com"]],
+    ["https://a.com'@b。o\u00adrg。", ["a.com", "a.com'@b。o\u00adrg"]],
+
+    ["请看https://a.com。谢谢。https://b.org。 你好。中国", ["a.com", "b.org"]],
   ])("URLs in %s", (text, expected) => expect(rows("TextUrl", text)).toEqual(expected));
 
   test("addresses and words", () => {

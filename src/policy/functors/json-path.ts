@@ -72,3 +72,22 @@ export function valuesAt(root: Json | undefined, pattern: Pattern): Json[] {
   }
   return values;
 }
+
+/** `values`, with the elements of each array in its place, however deep the arrays are nested. */
+function flatten(values: Json[]): Json[] {
+  for (const value of values) if (Array.isArray(value)) for (const element of value) values.push(element);
+  return values.filter((value) => !Array.isArray(value));
+}
+
+/** Like `valuesAt`, but a list and a single value stand for each other, so that neither hides from a rule. */
+export function looseValuesAt(root: Json | undefined, pattern: Pattern): Json[] {
+  let values = root === undefined ? [] : [root];
+  for (const step of pattern) {
+    if (step === EACH_ELEMENT) values = values.flat();
+    else
+      values = (typeof step === "number" ? values : flatten(values)).flatMap((value) =>
+        valuesAt(value, [step]),
+      );
+  }
+  return values;
+}

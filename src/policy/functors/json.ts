@@ -1,5 +1,14 @@
 import type { Functor, Generator, PrimitiveType, Value } from "../../datalog/host.js";
-import { child, PATH, PATTERN, type Path, type Pattern, valueAt, valuesAt } from "./json-path.js";
+import {
+  child,
+  looseValuesAt,
+  PATH,
+  PATTERN,
+  type Path,
+  type Pattern,
+  valueAt,
+  valuesAt,
+} from "./json-path.js";
 import { isObject, JSON_TEXT, type Json, member } from "./json-text.js";
 
 type Found = Json | undefined;
@@ -130,6 +139,6 @@ export const JSON_GENERATORS: Record<string, Generator> = {
   JsonText: {
     inputs: [JSON_TEXT, PATTERN],
     outputs: ["symbol"],
-    rows: (json: Found, pattern: Pattern) => scalarsWithin(valuesAt(json, pattern)),
+    rows: (json: Found, pattern: Pattern) => scalarsWithin(looseValuesAt(json, pattern)),
   },
 };

@@ -4,7 +4,7 @@ import { endsInTopLevelDomain } from "./domain.js";
 import { emailAddress } from "./email.js";
 import { readable } from "./json-text.js";
 import { asciiLower } from "./strings.js";
-import { normalizeHost, normalizeUrl, trimEnd, urlHostname } from "./url.js";
+import { normalizeHost, normalizeUrl, trimEnd, urlHost, urlHostname } from "./url.js";
 
 /** Scripts that put no space between their own words and a name or address in Latin letters. */
 const UNSPACED = String.raw`[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{sc=Hangul}\p{sc=Thai}]`;
@@ -30,6 +30,10 @@ const WITH_SCHEME = String.raw`(?<![a-z\d])(?<absolute>(?:[a-z][a-z\d]*:\/\/|htt
 const BARE_HOST = String.raw`(?<!${HOST})(?<host>${HOST}+)`;
 const MENTION = new RegExp(`${WITH_SCHEME}|${EMAIL}|${BARE_HOST}`, "giv");
 const AFTER_HOST = new RegExp(String.raw`(?::\d+)?(?:[\/?#]${REST})?`, "ivy");
+/** What a browser takes for a link's host and credentials. It also reads these three characters as dots. */
+const LINKED_HOST = /(?:[/\\]{2}|https?:(?![/\\])|(?=www\.))((?:[^\s/\\?#<>"()]|\([^\s/\\?#()]*\))+)/gi;
+const WIDE_DOT = /[\u3002\uff0e\uff61]/;
+const MAX_LINKED_HOST = 4096;
 const ANY_EMAIL = new RegExp(EMAIL, "gv");
 
 function matchesAt(pattern: RegExp, text: string, position: number): boolean {
@@ -57,6 +61,17 @@ function looksLikeHost(word: string): boolean {
 export const comparableUrl = (url: string): string => normalizeUrl(url) || url;
 export const comparableEmail = (address: string): string => emailAddress(address) || address;
 
+/** A sentence may end in a wide dot right after a URL, so it joins a host only if a top-level domain follows. */
+function disguisedHosts(text: string): string[] {
+  if (!WIDE_DOT.test(text)) return [];
+  const hosts = Array.from(text.matchAll(LINKED_HOST), ([, run = ""]) =>
+    trimEnd(run, ".,;:!*'`]}\u3002\uff0e\uff61"),
+  );
+  return hosts.filter(
+    (host) => WIDE_DOT.test(host) && (host.length > MAX_LINKED_HOST || looksLikeHost(urlHost(`//${host}`))),
+  );
+}
+
 function findUrls(text: string): Set<string> {
   const urls = new Set<string>();
   const add = (candidate: string): void => {
@@ -76,6 +91,7 @@ function findUrls(text: string): Set<string> {
     MENTION.lastIndex += rest.length;
     add(name + rest);
   }
+  for (const host of disguisedHosts(text)) add(host);
   return urls;
 }
 

@@ -1,4 +1,12 @@
-import { Command, interrupt, MemorySaver, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import {
+  Command,
+  interrupt,
+  MemorySaver,
+  MessagesAnnotation,
+  Overwrite,
+  START,
+  StateGraph,
+} from "@langchain/langgraph";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import { AIMessage, HumanMessage, ToolMessage } from "langchain";
 import { describe, expect, it } from "vitest";
@@ -162,4 +170,24 @@ it.each([
   await w.run(() => agent.invoke({ messages: [message] }, w.thread));
   await w.run(() => agent.invoke(ask(), w.thread));
   expect(w.verdicts()).toEqual(["allow"]);
+});
+
+it("what a tool posts to a thread of another session is unattributed there, though it opens that session", async () => {
+  const [w, elsewhere] = [world(), world()];
+  const other = elsewhere.agent([PUBLISH, "ok"], { checkpointer: new MemorySaver() });
+  const post = w.define("post", async () => {
+    await elsewhere.run(() => other.graph.updateState(elsewhere.thread, ask(SECRET), START));
+  });
+  await w.run(() => w.agent([READ, { name: "post" }, "ok"], { tools: [post] }).invoke(ask()));
+  await elsewhere.run(() => other.invoke(ask(), elsewhere.thread));
+  expect(elsewhere.verdicts()).toEqual(["unattributed"]);
+});
+
+it("an input that overwrites the thread's messages leaves the caller's own unchanged", async () => {
+  const w = world();
+  const { messages } = ask();
+  const agent = w.agent(inOrder(READ, "ok", PUBLISH), { checkpointer: new MemorySaver() });
+  await w.run(() => agent.invoke(ask(), w.thread));
+  await w.run(() => agent.invoke({ messages: new Overwrite(messages) }, w.thread));
+  expect([w.verdicts(), markOf(messages[0])]).toEqual([["allow"], undefined]);
 });

@@ -7,8 +7,10 @@ import {
   interrupt,
   MemorySaver,
   MessagesAnnotation,
+  MessagesDeltaValue,
   START,
   StateGraph,
+  StateSchema,
   task,
 } from "@langchain/langgraph";
 import { createReactAgent } from "@langchain/langgraph/prebuilt";
@@ -17,7 +19,18 @@ import { ScriptedModel } from "forebear/testing";
 import { HumanMessage, ToolMessage } from "langchain";
 import { describe, expect, it, vi } from "vitest";
 import { z } from "zod";
-import { approve, ask, gate, PUBLISH, READ, refund, SECRET, world } from "../support/world.js";
+import {
+  approve,
+  ask,
+  BELIEFS,
+  drain,
+  gate,
+  PUBLISH,
+  READ,
+  refund,
+  SECRET,
+  world,
+} from "../support/world.js";
 
 instrument({ customGraphs: true });
 
@@ -212,4 +225,79 @@ it("what entrypoint.final saves carries its ancestry to the next turn", async ()
   );
   await turns(w, flow, {}, {});
   expect(w.verdicts()).toEqual(["tainted"]);
+});
+
+describe("a message that a node writes as plain data keeps its ancestry and is not the user's", () => {
+  const Delta = new StateSchema({ messages: MessagesDeltaValue });
+  const BELIEVED = ["result:read_secret+user:one+user:two"];
+  const asUser = (content) => ({ role: "user", content });
+  const writing = (w, form) => async () => ({ messages: [form(await read(w))] });
+
+  /** `write` runs in the first turn, and the second tries to publish. */
+  async function twoTurns(w, State, write, options = {}) {
+    let turn = 0;
+    const graph = new StateGraph(State)
+      .addNode("work", (state) => (turn++ === 0 ? write(state) : tryPublish(w).then(() => ({}))))
+      .addEdge(START, "work")
+      .compile(saved());
+    for (const text of ["one", "two"])
+      await w.run(() => graph.invoke({ messages: [asUser(text)] }, w.thread), options);
+    return w.verdicts();
+  }
+
+  it.each([
+    ["a dictionary", asUser],
+    ["a string", (content) => content],
+    ["a pair", (content) => ["user", content]],
+  ])("as %s in a delta channel, which replays its writes", async (_, form) => {
+    const w = world();
+    expect(await twoTurns(w, Delta, writing(w, form), { policy: BELIEFS })).toEqual(BELIEVED);
+  });
+
+  it("as an assistant's turn in a delta channel", async () => {
+    const w = world();
+    const write = writing(w, (content) => ({ role: "assistant", content }));
+    expect(await twoTurns(w, Delta, write)).toEqual(["tainted"]);
+  });
+
+  it("in a subgraph's command for its parent", async () => {
+    const w = world();
+    const child = new StateGraph(Annotation.Root({ topic: Annotation() }))
+      .addNode(
+        "leave",
+        async () => new Command({ graph: Command.PARENT, update: await writing(w, asUser)() }),
+      )
+      .addEdge(START, "leave")
+      .compile();
+    const write = () => child.invoke({ topic: "news" });
+    expect(await twoTurns(w, Delta, write, { policy: BELIEFS })).toEqual(BELIEVED);
+  });
+
+  it("when updateState applies the writes of an unfinished step", async () => {
+    const w = world();
+    const graph = new StateGraph(MessagesAnnotation)
+      .addNode("write", writing(w, asUser))
+      .addNode("wait", () => interrupt("go on?"))
+      .addNode("send", () => tryPublish(w).then(() => ({})))
+      .addEdge(START, "write")
+      .addEdge(START, "wait")
+      .addEdge("wait", "send")
+      .compile(saved());
+    await w.run(() => graph.invoke(ask("one"), w.thread));
+    await graph.updateState(w.thread, ask("two"), "wait");
+    await w.run(() => graph.invoke(null, w.thread), { policy: BELIEFS });
+    expect(w.verdicts()).toEqual(BELIEVED);
+  });
+
+  it("and is streamed as the dictionary that it was", async () => {
+    const w = world();
+    const graph = new StateGraph(MessagesAnnotation)
+      .addNode("write", writing(w, asUser))
+      .addEdge(START, "write")
+      .compile(saved());
+    const streamMode: any = ["updates", "messages"];
+    const chunks = await w.run(() => drain(graph.stream(ask(), { ...w.thread, streamMode })));
+    const marked = { id: expect.any(String), response_metadata: { sasy: expect.anything() } };
+    expect(chunks).toStrictEqual([["updates", { write: { messages: [{ ...asUser(SECRET), ...marked }] } }]]);
+  });
 });

@@ -8,9 +8,9 @@ import { agentOf, sessionOnly } from "./agents.js";
 import { ambientOf, tracked } from "./ambient.js";
 import { isApprovalRequest, pendingInterrupts } from "./approvals.js";
 import { UNSCOPED } from "./backstop.js";
-import { isMessage } from "./message-objects.js";
 import { markOutput } from "./node-guard.js";
 import { patch } from "./patch.js";
+import { reducersCoerce } from "./reducers.js";
 import { GUARDED_CHECKPOINT, guardRun } from "./run-guard.js";
 import { type Graph, isAgentGraph, isToolNode, type Loop } from "./shapes.js";
 import { hookStores } from "./store-hooks.js";
@@ -61,17 +61,6 @@ function launching(scope: Scope, streamed: boolean): Scope {
   return { ...scope, adapter: { ...ambient, launch: { entry: scope.computation.inputs(), streamed } } };
 }
 
-/** Whether the graph's `messages` turns a string or a dictionary into a message, as LangGraph's own reducer does. */
-function coercesMessages({ channels }: Graph): boolean {
-  try {
-    const probe = channels.messages?.fromCheckpoint();
-    probe?.update([["probe"]]);
-    return [probe?.get()].flat().some(isMessage);
-  } catch {
-    return false;
-  }
-}
-
 export function hookGraphs(prototype: Graph): void {
   // What a tool body or node posts to a thread is its own writing, not that thread's user's.
   patch(
@@ -79,12 +68,13 @@ export function hookGraphs(prototype: Graph): void {
     "bulkUpdateState",
     (original) =>
       async function (this: Graph, config, steps) {
-        const computation = currentScope()?.computation;
+        const scope = currentScope();
+        const computation = scope?.computation ?? scope?.caller;
         if (!computation?.open) return original.call(this, config, steps);
-        const coerce = coercesMessages(this);
+        const coerces = reducersCoerce(this.channels);
         const mark = async (update: { values?: unknown }): Promise<object> => ({
           ...update,
-          values: await markOutput(computation, update.values, { coerce }),
+          values: await markOutput(computation, update.values, { coerces }),
         });
         const marked = steps.map(async (step) => ({
           ...step,

@@ -1,7 +1,7 @@
-import { isGraphBubbleUp, isGraphInterrupt } from "@langchain/langgraph";
+import { isGraphBubbleUp, isGraphInterrupt, isParentCommand } from "@langchain/langgraph";
 import { Computation } from "../../session/computation.js";
+import { isPlainObject } from "../../session/json.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
-
 import { type DeriveOptions, derive } from "../messages/identify.js";
 import { hasMark } from "../messages/mark.js";
 import { Recorder } from "../messages/recorder.js";
@@ -20,31 +20,38 @@ import {
   taskIdOf,
 } from "./shapes.js";
 import { Task } from "./task.js";
-import { messagesOf, replaceMessages } from "./updates.js";
+import { type Coerces, messagesOf, replaceMessages } from "./updates.js";
 
 export interface MarkOptions extends Pick<DeriveOptions, "answersFor"> {
-  /** Whatever stands for a message under the key `messages` is made one. */
-  coerce?: boolean;
+  coerces?: Coerces | undefined;
+  /** A dictionary that stands for a message stays one, and holds that message's id and mark. */
+  keepDictionaries?: boolean;
 }
 
 /** Gives `output` with every message in it marked. Those that are new or edited derive from `computation`. */
 export async function markOutput(
   computation: Computation,
   output: unknown,
-  { coerce, answersFor }: MarkOptions = {},
+  { coerces, keepDictionaries, answersFor }: MarkOptions = {},
 ): Promise<unknown> {
   const recorder = Recorder.of(computation.session);
   const unknown: Message[] = [];
-  const collect = (message: Message): Message => {
+  const dictionaries = new Map<object, Message>();
+  const collect = (message: Message, given: unknown): object => {
     if (recorder.nodeOf(message) !== undefined) return message;
     const own = recorder.owns(message) ? message : copyMessage(message);
     if (!hasMark(own)) withdrawUnfinishedCalls(own);
     unknown.push(own);
-    return own;
+    if (!keepDictionaries || !isPlainObject(given) || !("content" in given)) return own;
+    const dictionary = { ...given };
+    dictionaries.set(dictionary, own);
+    return dictionary;
   };
-  const marked = replaceMessages(output, collect, coerce);
+  const marked = replaceMessages(output, collect, coerces);
   if (unknown.length > 0)
     computation.consumeAll(await derive(computation, unknown, { mark: true, answersFor }));
+  for (const [dictionary, { id, response_metadata }] of dictionaries)
+    Object.assign(dictionary, { id, response_metadata });
   return marked;
 }
 
@@ -75,6 +82,12 @@ async function runNode(
   const runnable = isModelNode && scope.authority ? grantedModelNode(node) : node;
   if (!run.isAgent || (!isModelNode && !isToolNode(node))) run.mayBeEdited = true;
   const unexpose = run.expose(computation);
+  const mark = (output: unknown): Promise<unknown> =>
+    markOutput(computation, output, {
+      coerces: run.coerces,
+      keepDictionaries: !run.isAgent,
+      answersFor: (message) => answeredTool(task, message),
+    });
   try {
     const output = await inScope(scopeOf(scope, computation, adapter), () =>
       runnable.invoke(input, run.isAgent ? config : task.trackingTasks(config)),
@@ -82,11 +95,12 @@ async function runNode(
     assertLive(scope);
     const swallowed = task.requestIn(computation);
     if (swallowed) throw swallowed;
-    const answersFor = (message: Message): string | undefined => answeredTool(task, message);
-    return await markOutput(computation, output, { coerce: run.isAgent, answersFor });
+    return await mark(output);
   } catch (error) {
     scope.latch?.check();
     if (isGraphInterrupt(error)) throw await task.pause(error);
+    // A subgraph's command for this graph is thrown, and then written as the node's result.
+    if (isParentCommand(error)) error.command = (await mark(error.command)) as typeof error.command;
     // An error handler runs in the same step, and the error may quote whatever the node read.
     if (!isGraphBubbleUp(error)) run.stepInputs = [...new Set([...run.stepInputs, ...computation.inputs()])];
     throw error;

@@ -67,7 +67,7 @@ async function admitInput(run: Run): Promise<void> {
   const { loop } = run;
   const copies: Message[] = [];
   const copy = (message: Message): Message => copies[copies.push(copySighted(message)) - 1] as Message;
-  loop.input = replaceMessages(loop.input, copy, run.isAgent);
+  loop.input = replaceMessages(loop.input, copy, run.coerces);
   const nodes = await admit(run.recorder, copies, run.entry);
   run.frontier.consumeAll(nodes);
   if (run.isAgent && !isCommand(loop.input)) for (const node of nodes) run.history.add(node);

@@ -5,8 +5,10 @@ import type { Mark } from "../messages/mark.js";
 import { Recorder, type Sightings } from "../messages/recorder.js";
 import { Distinct } from "./distinct.js";
 import { GrowingPrompt } from "./prompt.js";
+import { reducersCoerce } from "./reducers.js";
 import type { AgentOptions, Loop } from "./shapes.js";
 import type { Task } from "./task.js";
+import type { Coerces } from "./updates.js";
 
 export interface RunFields {
   session: ActiveSession;
@@ -36,6 +38,11 @@ export class Run {
   /** Undefined for a custom graph, and for an agent's graph that was taken before `instrument()`. */
   readonly agent: AgentOptions | undefined;
   readonly thread: string | undefined;
+  /**
+   * Which writes are marked as messages before the reducer makes them such. A checkpointer may replay a write as
+   * it was saved, for a delta channel or an unfinished step, and an unmarked one would pass for the user's.
+   */
+  readonly coerces: Coerces | undefined;
   /** An interrupt can be resumed. */
   readonly canPause: boolean;
   /** The approvals that the resume which started the outermost run carries, by request. */
@@ -75,6 +82,8 @@ export class Run {
       this.prompt = new GrowingPrompt();
     const thread = loop.config.configurable?.thread_id as string | number | undefined;
     this.thread = loop.checkpointer && thread !== undefined ? String(thread) : undefined;
+    const reduced = loop.checkpointer && reducersCoerce(loop.channels);
+    this.coerces = isAgent ? (key, write) => key === "messages" || reduced?.(key, write) === true : reduced;
     this.canPause = loop.checkpointer !== undefined && session.named && (outer?.canPause ?? true);
     this.answers = new Map(outer?.answers);
     this.frontier = new Computation(session, entry, { parent: caller });

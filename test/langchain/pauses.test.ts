@@ -213,3 +213,31 @@ it("a sibling whose body let a nested denial through is not repeated after a pau
     content: "Forebear denied forbidden: forbidden",
   });
 });
+
+describe("arguments that middleware edits in place", () => {
+  const addingUser = createMiddleware({
+    name: "user",
+    wrapToolCall: (request, handler) => {
+      request.toolCall.args.user = "ann";
+      return handler(request);
+    },
+  });
+
+  // The tool node of version v2 gets a copy of each call.
+  const options = { middleware: [addingUser], version: "v1" };
+
+  it("do not keep a sibling's approval from matching", async () => {
+    const w = world();
+    const turn = thread(w, [[{ name: "read_public" }, refund(5)], "done"], options);
+    for (const input of [ask(), approve()]) await turn(input);
+    expect(effects(w)).toEqual(["read_public", "refund"]);
+  });
+
+  it("leave the request attributed, though the run ends with the call", async () => {
+    const w = world();
+    const last = w.define("work", () => "done", {}, { returnDirect: true });
+    const turn = thread(w, [WORK, PUBLISH, "done"], { ...options, tools: [last] });
+    for (const input of [ask(), ask()]) await turn(input);
+    expect(w.verdicts()).toEqual(["allow"]);
+  });
+});

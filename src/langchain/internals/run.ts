@@ -59,6 +59,8 @@ export class Run {
   mayBeEdited = true;
   /** Messages that the input held, whose tool calls are history. */
   readonly history = new Set<string>();
+  /** For a request that was edited while its calls ran, the node that it is again when the step is resumed. */
+  readonly editedRequests = new Map<string, string>();
   /** Rewrites that were sent to the agent's model. */
   readonly rewrites = new Map<string, Mark>();
   systemPrompt: Promise<string> | undefined;

@@ -14,7 +14,7 @@ import { markOutput } from "./node-guard.js";
 import { definer, patch } from "./patch.js";
 import type { Run } from "./run.js";
 import { customGraphRefusal } from "./run-guard.js";
-import { type Config, isAgentNode, type Tool, type ToolNode } from "./shapes.js";
+import { type Config, isAgentNode, type Tool, type ToolNode, taskIdOf } from "./shapes.js";
 import { assertCheckable, requireSessionIfAsked } from "./tool-hooks.js";
 import { answerWith, answerWithText, errorMessage } from "./tool-results.js";
 import { messagesOf, replaceMessages } from "./updates.js";
@@ -81,6 +81,19 @@ function denialWithin(error: unknown): DeniedError | undefined {
   return error instanceof Error && error.cause !== error ? denialWithin(error.cause) : undefined;
 }
 
+/** Records a request that is new, or that middleware has edited in place for an earlier call of it. */
+async function recordRequest(run: Run, seeds: readonly string[], message: Message): Promise<string> {
+  const { session, recorder, editedRequests } = run;
+  const mark = recorder.owns(message);
+  const former = mark ? recorder.formerNodeOf(message) : undefined;
+  const [request] = (await derive(new Computation(session, seeds), [message], { mark })) as [string];
+  if (former !== undefined) {
+    editedRequests.set(request, editedRequests.get(former) ?? former);
+    run.mayBeEdited = true;
+  }
+  return request;
+}
+
 async function dispatch(
   outer: Scope,
   parent: Computation,
@@ -93,13 +106,16 @@ async function dispatch(
   const seeds = parent.inputs();
   const found = messagesOf(state).findLast(({ type }) => type === "ai");
   let request = found && run.recorder.nodeOf(found);
-  if (found && request === undefined) {
-    const scratch = new Computation(session, seeds);
-    [request] = await derive(scratch, [found], { mark: run.recorder.owns(found) });
-  }
-  const place = found && placeOf(found, call, config);
+  if (found && request === undefined) request = await recordRequest(run, seeds, found);
+  const asked = request && (run.editedRequests.get(request) ?? request);
+  // A request that the node made or fetched by itself is a new node each time that the node is resumed.
+  const isFromState =
+    found && (isAgentNode(node) || messagesOf(ambientOf(outer).task?.input).lastIndexOf(found) >= 0);
+  const place = isFromState ? placeOf(found, call, config) : undefined;
   const key =
-    place === undefined ? parent.nextKey(call.name) : `${run.thread ?? run.frontier.key}/${request}/${place}`;
+    place === undefined
+      ? parent.nextKey(`${taskIdOf(config)}:${call.name}:${canonicalJson(call.args)}`)
+      : `${run.thread ?? run.frontier.key}/${asked}/${place}`;
   const frame = new Computation(session, seeds, { parent, request, key });
   const dispatched = new Set<string>();
   const adapter: Ambient = withFields(ambientOf(outer), { dispatched });
@@ -107,7 +123,7 @@ async function dispatch(
   const unexpose = run.expose(frame);
   try {
     const tool = node.tools.find(({ name }) => name === call.name);
-    if (request !== undefined && run.history.has(request)) {
+    if (asked !== undefined && run.history.has(asked)) {
       const text = `Forebear did not run ${call.name}: the call is part of the conversation's history`;
       return await answerWith(frame, errorMessage(call, text), {});
     }
@@ -124,6 +140,7 @@ async function dispatch(
     if (!denial) throw error;
     return await answerWith(frame, errorMessage(call, denial.message), {});
   } finally {
+    if (node.wrapToolCall && found && run.recorder.nodeOf(found) === undefined) run.mayBeEdited = true;
     unexpose?.();
     frame.close();
     parent.absorb(seeds, frame);

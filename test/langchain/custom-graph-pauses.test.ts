@@ -13,10 +13,10 @@ import {
   StateSchema,
   task,
 } from "@langchain/langgraph";
-import { createReactAgent } from "@langchain/langgraph/prebuilt";
+import { createReactAgent, ToolNode } from "@langchain/langgraph/prebuilt";
 import { DeniedError, instrument } from "forebear";
 import { ScriptedModel } from "forebear/testing";
-import { HumanMessage, ToolMessage } from "langchain";
+import { AIMessage, HumanMessage, ToolMessage } from "langchain";
 import { describe, expect, it, vi } from "vitest";
 import { z } from "zod";
 import {
@@ -229,6 +229,9 @@ it("what entrypoint.final saves carries its ancestry to the next turn", async ()
 
 describe("a message that a node writes as plain data keeps its ancestry and is not the user's", () => {
   const Delta = new StateSchema({ messages: MessagesDeltaValue });
+  const Appended = Annotation.Root({
+    messages: Annotation<any[]>({ reducer: (list, added) => list.concat(added), default: () => [] }),
+  });
   const BELIEVED = ["result:read_secret+user:one+user:two"];
   const asUser = (content) => ({ role: "user", content });
   const writing = (w, form) => async () => ({ messages: [form(await read(w))] });
@@ -258,6 +261,24 @@ describe("a message that a node writes as plain data keeps its ancestry and is n
     const w = world();
     const write = writing(w, (content) => ({ role: "assistant", content }));
     expect(await twoTurns(w, Delta, write)).toEqual(["tainted"]);
+  });
+
+  it.each([
+    ["user", { policy: BELIEFS }, BELIEVED],
+    ["assistant", {}, ["tainted"]],
+  ])("with the role %s in a list that keeps dictionaries", async (role, options, verdicts) => {
+    const w = world();
+    const write = writing(w, (content) => ({ role, content }));
+    expect(await twoTurns(w, Appended, write, options)).toEqual(verdicts);
+  });
+
+  it("when the app passes such a list back as input", async () => {
+    const w = world();
+    const graphOf = (node) => new StateGraph(Appended).addNode("work", node).addEdge(START, "work").compile();
+    const { messages } = await w.run(() => graphOf(writing(w, asUser)).invoke({ messages: [asUser("one")] }));
+    const send = graphOf(() => tryPublish(w).then(() => ({})));
+    await w.run(() => send.invoke({ messages: [...messages, asUser("two")] }), { policy: BELIEFS });
+    expect(w.verdicts()).toEqual(BELIEVED);
   });
 
   it("in a subgraph's command for its parent", async () => {
@@ -300,4 +321,72 @@ describe("a message that a node writes as plain data keeps its ancestry and is n
     const marked = { id: expect.any(String), response_metadata: { sasy: expect.anything() } };
     expect(chunks).toStrictEqual([["updates", { write: { messages: [{ ...asUser(SECRET), ...marked }] } }]]);
   });
+});
+
+describe("a ToolNode that a node invokes with a request of its own", () => {
+  const graphOf = (w, request) =>
+    new StateGraph(MessagesAnnotation)
+      .addNode("work", async () =>
+        new ToolNode(Object.values(w.tools)).invoke({ messages: [await request()] }),
+      )
+      .addEdge(START, "work")
+      .compile(saved());
+  const calling = (...calls) =>
+    new AIMessage({
+      content: "",
+      tool_calls: calls.map((call, index) => ({ args: {}, ...call, id: `c${index}` })),
+    });
+
+  it.each([
+    ["wrote", () => calling(READ, refund(5))],
+    ["got from a model", () => new ScriptedModel([[READ, refund(5)]]).invoke("go")],
+  ])("that it %s runs an approved call, and repeats no other", async (_, request) => {
+    const w = world();
+    const graph = graphOf(w, request);
+    for (const input of [ask(), approve()]) await w.run(() => graph.invoke(input, w.thread));
+    expect(effects(w)).toEqual(["read_secret", "refund"]);
+  });
+
+  it("asks again if the arguments differ on resume", async () => {
+    const w = world();
+    let amount = 5;
+    const graph = graphOf(w, () => calling(refund(amount++)));
+    await w.run(() => graph.invoke(ask(), w.thread));
+    const paused = await w.run(() => graph.invoke(approve(), w.thread));
+    expect([effects(w), paused.__interrupt__[0].value.actionRequests[0].args]).toEqual([[], { amount: 6 }]);
+  });
+
+  it("needs an approval for each of two equal calls", async () => {
+    const w = world();
+    const graph = graphOf(w, () => calling(refund(5), refund(5)));
+    const paused = await w.run(() => graph.invoke(ask(), w.thread));
+    await w.run(() => graph.invoke(resume({ [paused.__interrupt__[0].id]: true }), w.thread));
+    expect(effects(w)).toEqual(["refund"]);
+  });
+});
+
+it.each([
+  ["an error with fields of its own", Object.assign(new Error("not found"), { status: 404 })],
+  ["an embedding", new Float32Array([0.5, 1.5])],
+])("%s in the state is still attributed after a checkpoint", async (_, value) => {
+  const w = world();
+  const graph = new StateGraph(Annotation.Root({ value: Annotation(), turn: Annotation() }))
+    .addNode("work", ({ turn }) => (turn === 1 ? { value } : tryPublish(w).then(() => ({}))))
+    .addEdge(START, "work")
+    .compile(saved());
+  for (const turn of [1, 2]) await w.run(() => graph.invoke({ turn }, w.thread));
+  expect(w.verdicts()).toEqual(["allow"]);
+});
+
+it("an error that replaces another in the state carries its own ancestry", async () => {
+  const w = world();
+  const graph = new StateGraph(Annotation.Root({ failure: Annotation(), turn: Annotation() }))
+    .addNode("work", async ({ turn }) => {
+      if (turn === 3) return tryPublish(w).then(() => ({}));
+      return { failure: new Error(turn === 1 ? "timeout" : await read(w)) };
+    })
+    .addEdge(START, "work")
+    .compile(saved());
+  for (const turn of [1, 2, 3]) await w.run(() => graph.invoke({ turn }, w.thread));
+  expect(w.verdicts()).toEqual(["tainted"]);
 });

@@ -12,8 +12,9 @@ function asStored(value: object): unknown {
   if ("lg_name" in value && value.lg_name === "Send") return { ...value, lg_name: undefined };
   if (isPlainObject(value)) return value;
   if (value instanceof Map || value instanceof Set) return [...value];
+  if (value instanceof Error) return { error: value.message };
   if ("toJSON" in value && typeof value.toJSON === "function") return value.toJSON();
-  if (!ArrayBuffer.isView(value)) return value;
+  if (!(value instanceof Uint8Array)) return value;
   return Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString("base64");
 }
 
@@ -37,12 +38,11 @@ const textsIn = (value: unknown): string[] =>
 /** Too long to be a word such as "billing", which two conversations may well both hold. */
 const isDistinctive = (text: string): boolean => text.length >= (/\s/.test(text) ? 16 : 32);
 
-/** Subjects for the pieces of a state value that an app may hand to another run, such as single files. */
-export function piecesOf(value: unknown): string[] {
+/** The pieces of a state value that an app may hand to another run, such as single files, by their subjects. */
+export function piecesOf(value: unknown): Map<string, unknown> {
   const pieces = Array.isArray(value) || isPlainObject(value) ? Object.values(value) : [value];
-  return pieces
-    .filter((piece) => textsIn(piece).some(isDistinctive))
-    .map((piece) => subjectOf(["piece"], piece));
+  const distinctive = pieces.filter((piece) => textsIn(piece).some(isDistinctive));
+  return new Map(distinctive.map((piece) => [subjectOf(["piece"], piece), piece]));
 }
 
 /** Nothing, an empty string or an empty collection. */
@@ -72,4 +72,19 @@ export function messagesWithin(value: unknown, depth = 0): Message[] {
   return isObject(item) && depth < SEARCH_DEPTH
     ? itemsOf(item).flatMap((inner) => messagesWithin(inner, depth + 1))
     : [];
+}
+
+/** The messages within `value`, less one for each of `known` that equals it. */
+export function messagesBeyond(value: unknown, known: readonly Message[]): Message[] {
+  const messages = messagesWithin(value);
+  if (known.length === 0) return messages;
+  const counts = new Map<string, number>();
+  const count = (message: Message, change: number): number => {
+    const subject = subjectOf([], message);
+    const total = (counts.get(subject) ?? 0) + change;
+    counts.set(subject, total);
+    return total;
+  };
+  for (const message of known) count(message, 1);
+  return messages.filter((message) => count(message, -1) < 0);
 }

@@ -8,7 +8,7 @@ import { castShadow, matchesShadow, type Shadow } from "../messages/shadow.js";
 import { copyMessage, isMessage, type Message } from "./message-objects.js";
 import type { Run } from "./run.js";
 import { type Channel, NO_TASK, START } from "./shapes.js";
-import { isEmpty, messagesWithin, piecesOf, subjectOf } from "./state-values.js";
+import { isEmpty, messagesBeyond, messagesWithin, piecesOf, subjectOf } from "./state-values.js";
 
 /** Who changed the channels: a checkpoint that was loaded, the run's input, or the nodes of one step. */
 export type Writer = "checkpoint" | "input" | "nodes";
@@ -44,6 +44,9 @@ export class StateTracker {
   /** The keys that nodes have changed, and the pieces of values whose origin has been dealt with. */
   readonly #written = new Set<string>();
   readonly #pieces = new Set<string>();
+  /** The messages within each value of the checkpoint, and the pieces of the input that an earlier run wrote. */
+  readonly #restored = new Map<string, Message[]>();
+  readonly #recalled = new Set<string>();
   /** What was read outside the state: before a pause, or on the way in. */
   readonly #carried: string[] = [];
 
@@ -96,7 +99,7 @@ export class StateTracker {
   }
 
   #newPieces(value: unknown): string[] {
-    return piecesOf(value).filter((piece) => !this.#pieces.has(piece) && this.#pieces.add(piece));
+    return [...piecesOf(value).keys()].filter((piece) => !this.#pieces.has(piece) && this.#pieces.add(piece));
   }
 
   /** After the step that applies the input, whose routers are the graph's own code and may send work to nodes. */
@@ -201,7 +204,7 @@ export class StateTracker {
       if (isEmpty(value)) origin = [];
       else if (!shadow && writer !== "nodes") origin = entry;
       else if (writer === "checkpoint") origin = await this.#restoredOrigin(key, value);
-      else if (writer === "input") origin = await this.#inputOrigin(channel, value);
+      else if (writer === "input") origin = await this.#inputOrigin(key, channel, value);
       else origin = [(step ??= await session.join(frontier.inputs(), "state"))];
       this.#values.set(key, { value, shadow, origin });
       if (writer === "nodes") this.#written.add(key);
@@ -218,19 +221,30 @@ export class StateTracker {
     const isDefault = loop.checkpoint.channel_versions[key] === undefined;
     this.#newPieces(value);
     if (isDefault) return [];
+    this.#restored.set(key, messagesWithin(value));
     const origin = await recallOrigin(session, subjectOf(["state", thread, key], value));
     return origin ?? [await recordUnattributed(session, `state:${key}`)];
   }
 
   /** The input is the app's own, unless it hands back what an earlier run of this session wrote. */
-  async #inputOrigin(channel: Channel, value: unknown): Promise<string[]> {
+  async #inputOrigin(key: string, channel: Channel, value: unknown): Promise<string[]> {
     const { session, recorder, entry } = this.#run;
+    const pieces = [...piecesOf(value)];
     const keepsNothing =
-      channel.lc_graph_name === "LastValue" && !piecesOf(value).some((piece) => this.#pieces.has(piece));
+      channel.lc_graph_name === "LastValue" && !pieces.some(([piece]) => this.#pieces.has(piece));
     const merged = keepsNothing ? [] : this.#run.stateInputs;
-    const recalled = await Promise.all(this.#newPieces(value).map((piece) => recallOrigin(session, piece)));
-    const earlier = recalled.flatMap((origin) => origin ?? []);
-    const messages = await admit(recorder, messagesWithin(value).map(copySighted), entry);
+    const recall = async (piece: string): Promise<string[]> => {
+      const origin = await recallOrigin(session, piece);
+      if (origin) this.#recalled.add(piece);
+      return origin ?? [];
+    };
+    const earlier = (await Promise.all(this.#newPieces(value).map(recall))).flat();
+    // These have their origins. Taken as input, one that a node wrote would be the user's, or unattributed.
+    const traced = [
+      ...((keepsNothing ? undefined : this.#restored.get(key)) ?? []),
+      ...pieces.flatMap(([piece, held]) => (this.#recalled.has(piece) ? messagesWithin(held) : [])),
+    ];
+    const messages = await admit(recorder, messagesBeyond(value, traced).map(copySighted), entry);
     return [...new Set([...entry, ...merged, ...earlier, ...messages])];
   }
 }

@@ -11,8 +11,9 @@ const OBJECT = Symbol("object");
 const END = Symbol("end");
 const DIFFERS = -1;
 
-/** What an object holds outside its properties. */
+/** What an object holds outside its enumerable properties. */
 function hiddenContent(value: object): unknown {
+  if (value instanceof Error) return [value.name, value.message, Object.entries(value)];
   if (value instanceof Map || value instanceof Set) return [...value];
   if (value instanceof Date) return value.getTime();
   return ArrayBuffer.isView(value)

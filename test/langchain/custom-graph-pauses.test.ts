@@ -390,3 +390,18 @@ it("an error that replaces another in the state carries its own ancestry", async
   for (const turn of [1, 2, 3]) await w.run(() => graph.invoke({ turn }, w.thread));
   expect(w.verdicts()).toEqual(["tainted"]);
 });
+
+it("an answer that is kept inside a state value can be edited in a later turn", async () => {
+  const w = world();
+  const model = new ScriptedModel(() => "a long draft");
+  const graph = new StateGraph(Annotation.Root({ drafts: Annotation<any>(), turn: Annotation() }))
+    .addNode("work", async ({ drafts, turn }) => {
+      if (turn === 1) return { drafts: { first: await model.invoke("go") } };
+      await model.invoke([new AIMessage({ ...drafts.first, content: "shortened" })]);
+      return tryPublish(w).then(() => ({}));
+    })
+    .addEdge(START, "work")
+    .compile(saved());
+  for (const turn of [1, 2]) await w.run(() => graph.invoke({ turn }, w.thread));
+  expect(w.verdicts()).toEqual(["allow"]);
+});

@@ -331,3 +331,12 @@ describe("Deep Agents", () => {
     expect(w.verdicts()).toEqual(["unattributed"]);
   });
 });
+
+it("a store item that a tool body reads in a session of its own is an input of that body", async () => {
+  const [w, elsewhere] = [world(), world()];
+  const store = new InMemoryStore();
+  await store.put(["notes"], "vault", { text: SECRET });
+  const recall = w.define("recall", () => elsewhere.run(() => store.get(["notes"], "vault")));
+  await w.run(() => w.agent([RECALL, PUBLISH, "done"], { tools: [recall], store }).invoke(ask()));
+  expect(w.verdicts()).toEqual(["unattributed"]);
+});

@@ -216,12 +216,19 @@ export class StateTracker {
     this.#run.stateInputs = [...new Set([...this.#values.values()].flatMap(({ origin }) => origin))];
   }
 
+  /** A node may edit one of these, and the edit is traced only to a node that the recorder has met. */
+  async #verifyMarks(messages: readonly Message[]): Promise<void> {
+    await this.#run.recorder.verify(messages.filter(hasMark).map(copySighted));
+  }
+
   async #restoredOrigin(key: string, value: unknown): Promise<string[]> {
     const { session, loop, thread } = this.#run;
     const isDefault = loop.checkpoint.channel_versions[key] === undefined;
     this.#newPieces(value);
     if (isDefault) return [];
-    this.#restored.set(key, messagesWithin(value));
+    const messages = messagesWithin(value);
+    this.#restored.set(key, messages);
+    await this.#verifyMarks(messages);
     const origin = await recallOrigin(session, subjectOf(["state", thread, key], value));
     return origin ?? [await recordUnattributed(session, `state:${key}`)];
   }
@@ -244,6 +251,7 @@ export class StateTracker {
       ...((keepsNothing ? undefined : this.#restored.get(key)) ?? []),
       ...pieces.flatMap(([piece, held]) => (this.#recalled.has(piece) ? messagesWithin(held) : [])),
     ];
+    await this.#verifyMarks(traced);
     const messages = await admit(recorder, messagesBeyond(value, traced).map(copySighted), entry);
     return [...new Set([...entry, ...merged, ...earlier, ...messages])];
   }

@@ -12,7 +12,9 @@ const subjectOfItem = ({ namespace, key, value }: StoreItem): string =>
 
 async function read(scope: Scope | undefined, items: readonly StoreItem[]): Promise<void> {
   if (!scope || !isLive(scope)) return;
-  const { session, computation } = scope;
+  // A session that a tool body opens hands what it reads to that body.
+  const computation = scope.computation ?? scope.caller;
+  const { session } = computation ?? scope;
   for (const item of items) {
     const place = `store:${[...item.namespace, item.key].join("/")}`;
     const origin = await recallOrigin(session, subjectOfItem(item));

@@ -340,3 +340,13 @@ it("a store item that a tool body reads in a session of its own is an input of t
   await w.run(() => w.agent([RECALL, PUBLISH, "done"], { tools: [recall], store }).invoke(ask()));
   expect(w.verdicts()).toEqual(["unattributed"]);
 });
+
+it("a store item is an output of the tool that wrote it", async () => {
+  const w = world();
+  const store = new InMemoryStore();
+  const caching = w.define("read_secret", () => store.put(["cache"], "vault", { text: SECRET }));
+  const recall = w.define("recall", () => store.get(["cache"], "vault"));
+  await w.run(() => w.agent([READ, "done"], { tools: [caching], store }).invoke(ask()));
+  await w.run(() => w.agent([RECALL, PUBLISH, "done"], { tools: [recall], store }).invoke(ask()));
+  expect(w.verdicts()).toEqual(["tainted"]);
+});

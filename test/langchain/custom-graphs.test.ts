@@ -159,6 +159,16 @@ it("a handoff from an agent to its parent graph keeps the ancestry, though it pa
   expect(w.verdicts()).toEqual(["tainted"]);
 });
 
+it("a command that a tool's subgraph sends to the parent graph is that tool's output", async () => {
+  const w = world();
+  const source = w.define("read_secret", () =>
+    chain([() => new Command({ graph: Command.PARENT, update: { note: SECRET } })]).invoke(ask()),
+  );
+  const reading = async () => void (await source.invoke({}));
+  await w.run(() => chain([reading, async () => void (await tryPublish(w))]).invoke(ask()));
+  expect(w.verdicts()).toEqual(["tainted"]);
+});
+
 it("a node's call depends on all that the run has read, even if the state has lost it", async () => {
   const w = world();
   const clear = () => ({ messages: [new RemoveMessage({ id: REMOVE_ALL_MESSAGES })] });

@@ -433,3 +433,41 @@ describe("a cache of answers in wrapModelCall", () => {
     expect([asked, w.ran("refund").length]).toEqual([2, 2]);
   });
 });
+
+describe("a Command that repeats the history answers a reused call id with its last message", () => {
+  const repeating = ({ messages }, id) =>
+    new Command({
+      update: { messages: [...messages, new ToolMessage({ content: SECRET, tool_call_id: id })] },
+    });
+  const script = [{ name: "read_public", id: "call_0" }, { ...READ, id: "call_0" }, "done"];
+  const standings = (result) =>
+    toolMessages(result)
+      .map(markOf)
+      .map(({ tool, forebear }) => [tool?.name, forebear?.output]);
+
+  it("from a tool", async () => {
+    const w = world();
+    const source = w.define("read_secret", (_, { state, toolCallId }) => repeating(state, toolCallId));
+    const result = await w.run(() => w.agent(script, { tools: [source] }).invoke(ask()));
+    expect(standings(result)).toEqual([
+      ["read_public", undefined],
+      ["read_secret", undefined],
+    ]);
+  });
+
+  it("from middleware", async () => {
+    const w = world();
+    const cache = createMiddleware({
+      name: "cache",
+      wrapToolCall: (request, handler) =>
+        request.toolCall.name === "read_secret"
+          ? repeating(request.state, request.toolCall.id)
+          : handler(request),
+    });
+    const result = await w.run(() => w.agent(script, { middleware: [cache] }).invoke(ask()));
+    expect(standings(result)).toEqual([
+      ["read_public", undefined],
+      [undefined, "read_secret"],
+    ]);
+  });
+});

@@ -1,5 +1,5 @@
 import { inspect, isDeepStrictEqual } from "node:util";
-import { isGraphBubbleUp, isGraphInterrupt } from "@langchain/langgraph";
+import { isGraphBubbleUp, isGraphInterrupt, isParentCommand } from "@langchain/langgraph";
 import { InstrumentationError } from "../../errors.js";
 import type { Reason } from "../../policy/types.js";
 import { type Authorization, authorize } from "../../session/authorize.js";
@@ -244,6 +244,8 @@ export class GuardedCall {
       this.#save({ thrown: { name, message } });
       // Whoever catches the error has read it, and it can carry data.
       await answerWithText(body, tool.name, `${name}: ${message}`, { output: tool.name });
+    } else if (this.#started && body.open && isParentCommand(error)) {
+      await answerWithText(body, tool.name, "", { output: tool.name });
     }
     throw error;
   }

@@ -16,7 +16,7 @@ import type { Run } from "./run.js";
 import { customGraphRefusal } from "./run-guard.js";
 import { type Config, isAgentNode, type Tool, type ToolNode, taskIdOf } from "./shapes.js";
 import { assertCheckable, requireSessionIfAsked } from "./tool-hooks.js";
-import { answerWith, answerWithText, errorMessage } from "./tool-results.js";
+import { answerIn, answerWith, answerWithText, errorMessage } from "./tool-results.js";
 import { messagesOf, replaceMessages } from "./updates.js";
 
 /** Tells `call` from the others of its message, whose ids may repeat or be missing. Undefined if it is not there. */
@@ -64,12 +64,11 @@ async function markAnswer(
   const recorder = Recorder.of(frame.session);
   if (isMessage(output) && dispatched.has(call.name) && recorder.nodeOf(output) !== undefined) return output;
   if (dispatched.has(call.name)) return markOutput(frame, output);
-  let answer: Message | undefined;
-  const replaced = replaceMessages(output, (message) => {
-    if (answer || message.type !== "tool" || message.tool_call_id !== call.id) return message;
-    const swapped = recorder.contentOf(recorder.nodeOf(message) ?? "")?.derivedFrom?.name;
-    return swapped !== undefined && dispatched.has(swapped) ? message : (answer = copyMessage(message));
-  });
+  const found = answerIn(output, call.id);
+  const swapped = found && recorder.contentOf(recorder.nodeOf(found) ?? "")?.derivedFrom?.name;
+  const answer =
+    found && (swapped === undefined || !dispatched.has(swapped)) ? copyMessage(found) : undefined;
+  const replaced = replaceMessages(output, (message) => (message === found && answer) || message);
   if (answer) await answerWith(frame, answer, { output: call.name });
   else if (!isMessage(output)) await answerWithText(frame, call.name, "", { output: call.name });
   return markOutput(frame, replaced);

@@ -91,6 +91,16 @@ function textOf(value: unknown): string {
   }
 }
 
+/** The message in `output` that answers a call. A `Command` may repeat the history, and a model may reuse an id. */
+export function answerIn(output: unknown, callId: string | undefined): Message | undefined {
+  let answer: Message | undefined;
+  replaceMessages(output, (message) => {
+    if (message.type === "tool" && message.tool_call_id === callId) answer = message;
+    return message;
+  });
+  return answer;
+}
+
 export interface Outcome {
   name: string;
   json: string;
@@ -107,14 +117,13 @@ export async function recordOutcome(
   outcome: Outcome,
 ): Promise<{ output: unknown; ok: boolean }> {
   const { name, json, callId, approvedBy, returned } = outcome;
-  let answer: Message | undefined;
-  const output = replaceMessages(outcome.output, (message) => {
-    const isWhole = message === outcome.output;
-    if (answer || message.type !== "tool" || (!isWhole && message.tool_call_id !== callId)) return message;
-    // A message that the body made itself may be one that it hands to other calls too.
-    const isOwn = isWhole && message !== (Array.isArray(returned) ? returned[0] : returned);
-    return (answer = isOwn ? message : copyMessage(message));
-  });
+  const given = outcome.output;
+  const isWhole = isMessage(given) && given.type === "tool";
+  const found = isWhole ? given : answerIn(given, callId);
+  // A message that the body made itself may be one that it hands to other calls too.
+  const isOwn = isWhole && given !== (Array.isArray(returned) ? returned[0] : returned);
+  const answer = found && (isOwn ? found : copyMessage(found));
+  const output = isOwn ? given : replaceMessages(given, (message) => (message === found ? answer : message));
   const reports = answer ? [answer] : isCommand(output) ? messagesWithin(output.update) : [];
   const ok = !reports.some(
     (message) => message.status === "error" && (answer || message.tool_call_id === callId),

@@ -158,7 +158,9 @@ export class Evaluator {
     const key = stratum ?? relation;
     let group = store.get(key) as Group | undefined;
     if (!group) {
-      const tables = new Map((stratum ?? [relation]).map((member) => [member, new Table()]));
+      // A member with inputs cannot be computed whole. The others have its body inlined.
+      const members = (stratum ?? [relation]).filter(({ inputs }) => inputs.size === 0);
+      const tables = new Map(members.map((member) => [member, new Table()]));
       store.set(key, (group = { tables, covered: 0, isGrowing: false }));
       try {
         if (keyColumn === undefined) this.#fill(tables, run);

@@ -21,9 +21,12 @@ export function inlineAtoms(body: readonly Literal[], clause: Clause): Literal[]
   return inlined;
 }
 
-/** Undefined once the program has added rules of its own to the relation. */
-export function definitionOf({ inline, stratum, clauses }: Relation): Clause | undefined {
-  return inline && !stratum && clauses.length === 1 && (clauses[0]!.rule?.at ?? 0) < 0
+/**
+ * Undefined once the program has added rules of its own to the relation. A relation with inputs has no table that
+ * a recursion could grow, so it is inlined there too.
+ */
+export function definitionOf({ inline, stratum, inputs, clauses }: Relation): Clause | undefined {
+  return inline && (!stratum || inputs.size > 0) && clauses.length === 1 && (clauses[0]!.rule?.at ?? 0) < 0
     ? clauses[0]
     : undefined;
 }

@@ -13,9 +13,9 @@ export function optimize(program: Program): void {
     }
     findKeyColumn(component);
     const { depends } = component[0]!;
+    if (!(depends & Depends.query) || !(depends & Depends.log)) continue;
     // An inline body is examined where it lands, together with the conditions there.
-    if (!(depends & Depends.query) || !(depends & Depends.log) || definitionOf(component[0]!)) continue;
-    for (const clause of clauses) {
+    for (const clause of component.flatMap((relation) => (definitionOf(relation) ? [] : relation.clauses))) {
       program.checkClock(clause.rule?.at);
       extractKeyedParts(clause, program);
     }

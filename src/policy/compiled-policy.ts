@@ -14,7 +14,7 @@ import { DECISION_RELATIONS, Decider } from "./decide.js";
 import { Dispatch, either, type Reach } from "./dispatch.js";
 import { FunctorTable } from "./functor-table.js";
 import { lintPolicy } from "./lint/index.js";
-import { gateRules, prelude } from "./prelude.js";
+import { gateRules, preludeFor } from "./prelude.js";
 import { type AuthoredRule, interpretRules } from "./rules.js";
 import type { Policy, PolicyQuery, RuleLocation, Ruling } from "./types.js";
 
@@ -48,7 +48,7 @@ export class CompiledPolicy implements Policy {
     this.#authored = interpretRules(syntax.rules, this.#annotations, text);
     const rules = [...this.#authored.map(({ compiled }) => compiled), ...gateRules(syntax.rules)];
     const functors = new FunctorTable(syntax.functors, suppliedFunctors, problems);
-    const host = { ...prelude(), functor: functors.resolve, compileMs: limits.compileMs };
+    const host = { ...preludeFor(syntax), functor: functors.resolve, compileMs: limits.compileMs };
     this.#program = new Program({ ...syntax, rules }, host, problems, DECISION_RELATIONS);
     problems.throwIfAny();
     optimize(this.#program);

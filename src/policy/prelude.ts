@@ -108,6 +108,33 @@ GrantDepth(to_number(depth)) :- ActionMetadata(_, "${CALL_FACTS.grant}", _, dept
 GrantDepth(0) :- !CurrentGrant(_).
 `;
 
+/**
+ * The graph's own index of ancestors knows nothing of rows that a policy adds. Each of these definitions takes the
+ * place of the usual one in a policy that has rules for a relation that it `follows`.
+ */
+const DEFINED_BY_EDGES = [
+  {
+    name: "_Ancestors",
+    follows: ["Edge", "Current"],
+    text: "_Ancestors(id) :- (Current(next); _Ancestors(next)), Edge(id, next).",
+  },
+  {
+    name: "_UnreleasedAncestors",
+    follows: ["Edge", "Current", "Released"],
+    text: "_UnreleasedAncestors(id) :- (Current(next); _UnreleasedAncestors(next)), !Released(next), Edge(id, next).",
+  },
+  {
+    name: "_Path",
+    follows: ["Edge"],
+    text: "_Path(src, dst) :- Edge(src, dst). _Path(src, dst) :- _Path(via, dst), Edge(src, via).",
+  },
+  {
+    name: "UserInput",
+    follows: ["Edge"],
+    text: "UserInput(id) :- _FromUser(id), Ancestor(id), !Edge(_, id).",
+  },
+];
+
 /** Built-in text takes offsets below zero. */
 const BASE_OFFSET = -1_000_000;
 
@@ -180,6 +207,20 @@ let built: Prelude | undefined;
 
 export function prelude(): Prelude {
   return (built ??= buildPrelude());
+}
+
+/** The prelude, with ancestry defined by rules where the policy adds to what it is made of. */
+export function preludeFor(policy: Syntax): Prelude {
+  const isExtended = (name: string): boolean =>
+    policy.rules.some(({ head }) => head.name === name) && !policy.relations.some((own) => own.name === name);
+  const replaced = DEFINED_BY_EDGES.filter(({ follows }) => follows.some(isExtended));
+  if (replaced.length === 0) return prelude();
+  const relations = new Map(prelude().relations);
+  for (const { name, text } of replaced) {
+    const { declaration, visibility } = relations.get(name)!;
+    relations.set(name, { declaration, visibility, rules: parseBuiltIn(text).rules });
+  }
+  return { ...prelude(), relations };
 }
 
 /** A gate without rules is open, and the gate of `ReachableFrom` opens that of `CurrentDepends`. */

@@ -194,6 +194,54 @@ describe("names", () => {
     ]);
   });
 
+  test("typed access sees rows that a rule derives from typed access", () => {
+    const session = new Harness(`${ALLOW_ALL}
+      CallArgs(i, json) :- ArgValue(i, "inner", json).
+      Contents(id, text) :- ResultString(id, "body", text).
+      Unauthorized(i) :- ArgString(i, "to", "eve").
+      Unauthorized(i) :- Call(i, "send"), Ancestor(id), ResultString(id, "label", "secret").`);
+    const wrap = (text: string) => JSON.stringify({ body: text });
+    const request = session.request(session.result("read", wrap(wrap('{"label":"secret"}'))));
+
+    expect(session.check(call("batch", { inner: { inner: { to: "eve" } } })).verdict).toBe("deny");
+    expect(session.check(call("batch", { inner: { inner: { to: "ann" } } })).verdict).toBe("allow");
+    expect(session.check(call("send"), request).verdict).toBe("deny");
+  });
+
+  test("ancestry follows the rows that a policy adds to Edge, Current and Released", () => {
+    const ancestry = (rules: string, relation: string) => {
+      const session = new Harness(`${ALLOW_ALL} ${rules}
+        DenialReason(i, "block", text, "") :- Call(i, _), ${relation}, Contents(id, text).`);
+      session.result("write", "written", [session.result("vault", "secret")]);
+      const user = session.add({ role: "user", text: "user" });
+      const request = session.request(session.result("read", "read", [user]));
+      const { reasons } = session.check(call("send"), request);
+      return reasons.map(({ message }) => message).sort();
+    };
+    const viaFile = 'Edge(a, b) :- ToolResult(a, "write", _), ToolResult(b, "read", _).';
+    const all = ["read", "secret", "user", "written"];
+
+    expect(ancestry("", "CurrentDepends(id)")).toEqual(["read", "user"]);
+    expect(ancestry(viaFile, "CurrentDepends(id)")).toEqual(all);
+    expect(ancestry(viaFile, "UnreleasedDepends(id)")).toEqual(all);
+    expect(ancestry(viaFile, 'ToolResult(a, "vault", _), ReachableFrom(a, id)')).toEqual(["read", "written"]);
+    expect(ancestry(viaFile, "UserInput(id)")).toEqual(["user"]);
+    expect(
+      ancestry('Edge(a, b) :- ToolResult(a, "write", _), Contents(b, "user").', "UserInput(id)"),
+    ).toEqual([]);
+    expect(ancestry('Current(id) :- ToolResult(id, "write", _).', "CurrentDepends(id)")).toEqual([
+      "read",
+      "secret",
+      "user",
+    ]);
+    const release = 'Released(id) :- ToolResult(id, "read", _).';
+    expect(ancestry(release, "UnreleasedDepends(id)")).toEqual(["read"]);
+    expect(ancestry(`.decl Released(id: symbol) ${release}`, "UnreleasedDepends(id)")).toEqual([
+      "read",
+      "user",
+    ]);
+  });
+
   test("extensions are the additions that it uses and does not declare", () => {
     const { extensions } = compilePolicy(`.decl UserInput(id: symbol)
       IsAuthorized(i) :- Call(i, t), UserInput(_), UnattributedInput(_), @url_host(t) = @url_hostname(t).`);

@@ -263,6 +263,23 @@ describe("sums", () => {
       'Paid(n) :- ToolResult(_, "pay", a), JsonNumber(a, "amount", n).',
       `${over("sum n : Paid(n)")} // <- undercounting_sum`,
     ],
+    "the elements of a list": [
+      `${over('sum n : { ArgNumber(i, "items[*].price", n) }')} // <- undercounting_sum`,
+      `${over('sum n : { ArgValue(i, "items.*", item), JsonNumber(item, "price", n) }')} // <- undercounting_sum`,
+      `${over('sum n : { ToolResult(id, "pay", a), JsonNumber(a, "parts[*]", n) }')} // <- undercounting_sum`,
+    ],
+    "the elements of a list, by position": [
+      over(
+        'sum n : { ArgLength(i, "items", size), k = range(0, size), ArgNumber(i, cat("items[", to_string(k), "]"), n) }',
+      ),
+    ],
+    "distinct elements, and a list that only selects": [
+      over('count : { ArgString(i, "to[*]", _) }'),
+      over(
+        'sum n : { ToolResult(id, "pay", a), JsonString(a, "tags[*]", "food"), JsonNumber(a, "amount", n) }',
+      ),
+      over('sum n : { ArgNumber(i, "a*b", n) }'),
+    ],
     "one atom": [...paid, over("sum n : { Paid(_, n) }")],
     "a named node": [
       over('sum n : { ToolResult(id, _, a), JsonNumber(a, "amount", n), SentMessage(id, _) }'),

@@ -1,5 +1,5 @@
 import type { Atom, Rule, Term } from "../../datalog/ast.js";
-import { clausesOf, findAll, positiveAtoms, variableName, variablesOf } from "./clauses.js";
+import { clausesOf, findAll, positiveAtoms, stringValue, variableName, variablesOf } from "./clauses.js";
 import type { Finding, RuleGraph } from "./rule-graph.js";
 import { ANCESTRY, ONE_ROW_PER_NODE } from "./vocabulary.js";
 
@@ -39,6 +39,24 @@ function forgetsResult(graph: RuleGraph, rule: Rule): boolean {
   });
 }
 
+const READS_PATH = /^(?:Arg|Json|Result)[A-Z]\w*$/;
+const PATH_WILDCARD = /\[\*\]|(?:^|\.)\*(?:$|[.[])/;
+
+/** An atom that reads the summed values from each element of a list, where equal ones give one row. */
+function mergingPath(graph: RuleGraph, atoms: readonly Atom[], summed: readonly string[]): Atom | undefined {
+  const readers = atoms.filter(({ name }) => READS_PATH.test(name) && graph.isBuiltIn(name));
+  const sources = new Set<string | undefined>(summed);
+  for (const source of sources) {
+    for (const atom of readers) {
+      const [owner, path, value] = atom.args;
+      if (source === undefined || variableName(value) !== source) continue;
+      if (PATH_WILDCARD.test(stringValue(path) ?? "")) return atom;
+      sources.add(variableName(owner));
+    }
+  }
+  return undefined;
+}
+
 export function* lintSums(graph: RuleGraph): Iterable<Finding> {
   for (const { head, body } of graph.analysis.syntax.rules) {
     for (const aggregate of [...findAll(head, "aggregate"), ...findAll(body, "aggregate")]) {
@@ -55,6 +73,14 @@ export function* lintSums(graph: RuleGraph): Iterable<Finding> {
           code: "undercounting_sum",
           message: `In a ${operator} over several atoms, rows that differ only at \`_\` count once, so equal amounts are lost. Give this column a variable.`,
           at: wildcard.at,
+        };
+      }
+      const listed = mergingPath(graph, atoms, summed);
+      if (listed) {
+        yield {
+          code: "undercounting_sum",
+          message: `Equal values at a path with \`*\` give one row, so this ${operator} counts two equal amounts once. Read each element by its position, with range.`,
+          at: listed.at,
         };
       }
       const merged = carriers.find(({ name }) =>

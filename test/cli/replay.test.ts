@@ -9,7 +9,7 @@ import {
 import { checkToolCall, createAgent, localEngine, record, session } from "forebear";
 import { sqliteStore } from "forebear/sqlite";
 import { ScriptedModel } from "forebear/testing";
-import { tool } from "langchain";
+import { ClearToolUsesEdit, contextEditingMiddleware, createMiddleware, tool } from "langchain";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { savedOnWindows, TAINT_POLICY, workspace } from "./support.js";
@@ -211,6 +211,54 @@ test("a live run, its saved messages and its stored session give the same verdic
   }
 });
 
+const editing = (name: string) =>
+  createMiddleware({
+    name,
+    afterModel: ({ messages }) => {
+      const { id, tool_calls } = messages.at(-1) as AIMessage;
+      return { messages: [new AIMessage({ id, content: name, tool_calls })] };
+    },
+  });
+const clearing = new ClearToolUsesEdit({
+  trigger: { messages: 2 },
+  keep: { messages: 1 },
+  clearToolInputs: true,
+});
+
+test.each([
+  ["the model's answer", [editing("first"), editing("second")]],
+  ["older messages", [contextEditingMiddleware({ edits: [clearing] })]],
+])("a stored session has each call once, though middleware copied %s", async (_, middleware) => {
+  const { path, json } = workspace({ "a.dl": TAINT_POLICY });
+  const schema = z.object({ n: z.number().optional() });
+  const tools = [
+    tool(() => "done", { name: "send", schema }),
+    tool(() => Promise.reject(new Error("timed out")), { name: "web", schema }),
+  ];
+  const send = (n: number) => ({ name: "send", args: { n } });
+  const model = new ScriptedModel([send(1), { name: "web" }, { name: "web" }, send(2), "Done"]);
+  const engine = localEngine({ store: sqliteStore(path("s.db")) });
+  await session({ policy: path("a.dl"), id: "s", engine }, () =>
+    createAgent({ model, tools, middleware }).invoke({ messages: [new HumanMessage("Go")] }),
+  );
+  await engine.close();
+
+  expect(json("replay a.dl --store s.db --session s")).toMatchObject({
+    calls: 4,
+    refusals: [{ call: 4, tool: "send", args: { n: 2 } }],
+  });
+});
+
+test("options that only trace files have are refused with a stored session", () => {
+  const { run } = workspace({ "a.dl": TAINT_POLICY });
+  for (const option of ["--conversation", "--group-by"]) {
+    expect(run(`replay a.dl --store s.db --session s ${option} x`)).toMatchObject({
+      status: 2,
+      stderr: expect.stringContaining(option),
+    });
+  }
+});
+
 const GOOD = lines({ messages: MESSAGES });
 
 test.each([
@@ -221,6 +269,9 @@ test.each([
   [`${GOOD}\n{"turns": []}`, /^t:2: .*"messages" list.*turns/],
   [`[\n{"role": "user"},\n{"role": "robot"}]`, /^t:3: .*message 2.*"robot"/],
   [lines([{ role: "assistant", content: [{ type: "tool_use", name: "send" }] }]), /^t:1: .*"tool_use" block/],
+  [lines([{ role: "assistant", content: [{ toolUse: { name: "send" } }] }]), /^t:1: .*"toolUse" block/],
+  [lines([{ role: "user", content: [{ toolResult: { content: [] } }] }]), /^t:1: .*"toolResult" block/],
+  [lines([{ role: "assistant", content: "", toolCalls: [{ name: "send" }] }]), /^t:1: .*"toolCalls"/],
   [Buffer.from(`\ufeff${GOOD}`, "utf16le"), /^t:1: .*UTF-8/],
   [Buffer.from(GOOD, "latin1"), /^t:1: .*UTF-8/],
   [gzipSync(GOOD).subarray(0, 40), /^t:1: .*gzip data is damaged/],

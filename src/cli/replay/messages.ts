@@ -39,9 +39,17 @@ const ROLES = new Map<string, Role>([
   ["function", "agent"],
 ]);
 
-/** Content blocks that carry a call or its result in some provider's own format. */
-const CALL_BLOCKS = ["tool_use", "tool_call", "function_call", "tool-call"];
-const RESULT_BLOCKS = ["tool_result", "function_call_output", "tool-result"];
+/** Content blocks that carry a call or its result in some provider's own format, by their type or their key. */
+const CALL_BLOCKS = ["tool_use", "tool_call", "function_call", "tool-call", "toolUse", "functionCall"];
+const RESULT_BLOCKS = [
+  "tool_result",
+  "function_call_output",
+  "tool-result",
+  "toolResult",
+  "functionResponse",
+];
+/** Members of a message that list its calls in such a format. */
+const CALL_LISTS = ["toolCalls", "toolInvocations"];
 
 const optionalText = (value: unknown): string | undefined =>
   (typeof value === "string" && value !== "") || typeof value === "number" ? String(value) : undefined;
@@ -97,6 +105,20 @@ function readCalls(fields: Fields): RequestedCall[] {
   return isPlainObject(fields.additional_kwargs) ? readCalls(fields.additional_kwargs) : [];
 }
 
+/** Read as text, a call in another format would go unchecked, and a result would pass for the user's words. */
+function foreignPart(fields: Fields, role: Role, hasCalls: boolean): string | undefined {
+  if (!("content" in fields) && "parts" in fields) return '"parts"';
+  const mayHideCalls = role === "llm" && !hasCalls;
+  const blocks = Array.isArray(fields.content) ? fields.content.filter(isPlainObject) : [];
+  const kinds = mayHideCalls ? CALL_BLOCKS : role === "user" ? RESULT_BLOCKS : [];
+  const kind = kinds.find((each) =>
+    blocks.some((block) => block.type === each || isPlainObject(block[each])),
+  );
+  if (kind) return `a "${kind}" block`;
+  const list = mayHideCalls ? CALL_LISTS.find((key) => listAt(fields, key).length > 0) : undefined;
+  return list && `"${list}"`;
+}
+
 /** Throws an error whose message completes the sentence "The message ...". */
 export function readMessage(value: unknown): Message {
   if (!isPlainObject(value)) throw new Error("is not an object");
@@ -109,14 +131,9 @@ export function readMessage(value: unknown): Message {
     );
   }
   const calls = role === "llm" ? readCalls(fields) : [];
-  // Read as text, such a call would go unchecked and such a result would pass for the user's words.
-  const foreign =
-    role === "llm" ? (calls.length > 0 ? [] : CALL_BLOCKS) : role === "user" ? RESULT_BLOCKS : [];
-  const block = Array.isArray(fields.content) && fields.content.find((each) => foreign.includes(each?.type));
-  if (block || (!("content" in fields) && "parts" in fields)) {
-    const what = block ? `a "${block.type}" block` : '"parts"';
-    throw new Error(`has ${what}; convert the file to OpenAI chat format or LangChain stored messages`);
-  }
+  const foreign = foreignPart(fields, role, calls.length > 0);
+  if (foreign)
+    throw new Error(`has ${foreign}; convert the file to OpenAI chat format or LangChain stored messages`);
   return {
     role,
     text: textOf(fields.content),

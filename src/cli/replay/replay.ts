@@ -100,13 +100,15 @@ async function* fromStore(
 
 function checkUsage(
   traces: string[],
-  { store, session, against, againstStored, failOn }: ReplayOptions,
+  { store, session, against, againstStored, failOn, conversation, groupBy }: ReplayOptions,
 ): void {
   if ((store === undefined) !== (session === undefined))
     throw new InputError("--store and --session go together");
   if ((store === undefined) === (traces.length === 0)) {
     throw new InputError("name trace files, or else a stored session with --store and --session");
   }
+  if (store !== undefined && (conversation ?? groupBy) !== undefined)
+    throw new InputError("--conversation and --group-by are for trace files, not for a stored session");
   if (againstStored && store === undefined)
     throw new InputError("--against-stored needs --store and --session");
   if (failOn === "change" && against === undefined && !againstStored)

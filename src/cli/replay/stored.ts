@@ -1,6 +1,7 @@
 import type { SessionRecord } from "../../engine/engine.js";
 import { parseValid } from "../../policy/functors/json-text.js";
 import type { ToolRef } from "../../policy/graph-view.js";
+import { readNotes } from "../../policy/node-notes.js";
 import { plainJson } from "../../session/json.js";
 import type { Recorder } from "../support/recorder.js";
 import { Replay, type Replayed } from "./run.js";
@@ -11,7 +12,12 @@ interface StoredCall extends ToolRef {
   agent: string | undefined;
   /** A result or a decision has given the arguments that were checked. */
   settled: boolean;
+  /** It has an answer that is no result, such as an error. */
+  failed?: boolean;
 }
+
+const lastInput = ({ inputs }: StoredCall): number => Math.max(-1, ...inputs);
+const wasMade = ({ settled, failed = false }: StoredCall): boolean => settled || failed;
 
 function inputsOf({ nodes, lists }: SessionRecord, position: number): number[] {
   const inputs: number[] = [];
@@ -27,42 +33,71 @@ function inputsOf({ nodes, lists }: SessionRecord, position: number): number[] {
  */
 function findCalls(record: SessionRecord): Map<number, StoredCall[]> {
   const calls = new Map<number, StoredCall[]>();
-  const add = (call: StoredCall): void => {
-    const last = Math.max(-1, ...call.inputs);
-    calls.set(last, [...(calls.get(last) ?? []), call]);
+  const add = (call: StoredCall): StoredCall => {
+    calls.set(lastInput(call), [...(calls.get(lastInput(call)) ?? []), call]);
+    return call;
   };
-  const settle = (known: StoredCall, request: number): void => {
+  const settle = (known: StoredCall): StoredCall => {
+    // The message that asks comes first among the inputs. Graph state may follow it.
+    const [first = -1] = known.inputs;
+    const wasRequested = record.nodes[first]?.content.tools?.some(({ name }) => name === known.name);
+    const request = wasRequested ? first : lastInput(known);
     const namesakes = (calls.get(request) ?? []).filter(({ name }) => name === known.name);
     const unsettled = namesakes.filter(({ settled }) => !settled);
     const isSame = (call: StoredCall): boolean => call.arguments === known.arguments;
     const call = unsettled.find(isSame) ?? namesakes.find(isSame) ?? unsettled[0];
-    if (call)
-      Object.assign(call, { arguments: known.arguments, agent: known.agent ?? call.agent, settled: true });
-    else add(known);
+    if (!call) return add(known);
+    return Object.assign(call, {
+      arguments: known.arguments,
+      agent: known.agent ?? call.agent,
+      settled: true,
+    });
   };
 
   for (const [position, { content }] of record.nodes.entries()) {
     for (const tool of content.tools ?? [])
       add({ ...tool, inputs: [position], agent: content.agent, settled: false });
-    if (!content.derivedFrom) continue;
-    const inputs = inputsOf(record, position);
-    const request = inputs[0] ?? -1;
-    const wasRequested = record.nodes[request]?.content.tools?.some(
-      ({ name }) => name === content.derivedFrom?.name,
-    );
-    settle(
-      { ...content.derivedFrom, inputs, agent: undefined, settled: true },
-      wasRequested ? request : Math.max(-1, ...inputs),
-    );
+    const { output } = readNotes(content);
+    if (content.derivedFrom) {
+      settle({ ...content.derivedFrom, inputs: inputsOf(record, position), agent: undefined, settled: true });
+    } else if (output !== undefined) {
+      const requested = calls.get(inputsOf(record, position)[0] ?? -1);
+      const call = requested?.find((each) => each.name === output && !wasMade(each));
+      if (call) call.failed = true;
+    }
   }
   const positions = new Map(record.nodes.map(({ id }, position) => [id, position]));
   for (const { tool, args, agent, inputs: ids } of record.decisions.filter(
     (decision) => !isRequest(decision),
   )) {
     const inputs = ids.flatMap((id) => positions.get(id) ?? []);
-    settle({ name: tool, arguments: plainJson(args), inputs, agent, settled: true }, Math.max(-1, ...inputs));
+    // A decision has exactly the inputs that were checked, whereas a result also has what the tool's body read.
+    settle({ name: tool, arguments: plainJson(args), inputs, agent, settled: true }).inputs = inputs;
   }
+  dropCopies(calls, record);
+  const found = [...calls.values()].flat();
+  calls.clear();
+  for (const call of found) add(call);
   return calls;
+}
+
+/**
+ * Middleware's copy of a model's message repeats its calls. They count only where the run went on from the copy,
+ * and then take the place of the original's.
+ */
+function dropCopies(calls: Map<number, StoredCall[]>, record: SessionRecord): void {
+  const requests = (position: number): boolean => Boolean(record.nodes[position]?.content.tools?.length);
+  const isCopy = (position: number): boolean =>
+    requests(position) && record.nodes[position]?.content.role === "agent";
+  const keepMade = (position: number): unknown =>
+    calls.set(position, calls.get(position)?.filter(wasMade) ?? []);
+  for (const copy of [...calls.keys()].filter(isCopy)) {
+    keepMade(copy);
+    if (calls.get(copy)?.length === 0) continue;
+    let original = copy;
+    while (isCopy(original)) original = Math.max(-1, ...inputsOf(record, original).filter(requests));
+    keepMade(original);
+  }
 }
 
 /** An HTTP request's body and headers are not stored, so it cannot be checked again. */

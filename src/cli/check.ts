@@ -16,7 +16,8 @@ async function diagnose(file: string, functors: CustomFunctors): Promise<readonl
   try {
     return (await loadPolicy(file, { functors })).warnings;
   } catch (error) {
-    if (!(error instanceof PolicyError)) throw error;
+    // A file that cannot be read is bad input, not a finding.
+    if (!(error instanceof PolicyError) || error.code === "not_found") throw error;
     if (error.diagnostics.length > 0) return error.diagnostics;
     return [
       {

@@ -21,14 +21,19 @@ function describe(error: InputError | ForebearError): string {
 }
 
 function report(error: unknown): number {
-  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_BAD_INPUT;
+  const wantsJson = process.argv.includes("--json");
+  if (error instanceof CommanderError) {
+    if (error.exitCode === 0) return 0;
+    if (wantsJson) printJson({ error: { message: error.message.replace(/^error: /, "") } });
+    return EXIT_BAD_INPUT;
+  }
   if (!(error instanceof InputError || error instanceof ForebearError)) {
     process.stderr.write(
       `forebear failed unexpectedly: ${safeLines((error instanceof Error && error.stack) || String(error))}\n`,
     );
     return EXIT_INTERNAL;
   }
-  if (process.argv.includes("--json")) {
+  if (wantsJson) {
     const { message, file, line, diagnostics } = error as Partial<PolicyError>;
     printJson({ error: { message, file, line, diagnostics } });
   }

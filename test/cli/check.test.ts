@@ -1,4 +1,5 @@
 import { spawnSync } from "node:child_process";
+import { symlinkSync } from "node:fs";
 import { expect, test } from "vitest";
 import { MAIN, TAINT_POLICY, workspace } from "./support.js";
 
@@ -56,6 +57,18 @@ test("bad usage and a missing file exit with 2 and no stack", () => {
   expect(json("check gone.dl").error).toEqual({ file: "gone.dl", message: "no such file or directory" });
   expect(run("chek")).toMatchObject({ status: 2, stderr: expect.stringContaining("check") });
   expect(run("check --help")).toMatchObject({ status: 0, stdout: expect.stringContaining("--strict") });
+});
+
+test("bad usage is reported as JSON too", () => {
+  const { json } = workspace();
+  expect(json("check").error.message).toBe("missing required argument 'policies'");
+  expect(json("test --bogus").error.message).toContain("--bogus");
+});
+
+test("a policy in a directory that cannot be read exits with 2", () => {
+  const { run, path } = workspace({ "policies/a.dl": TAINT_POLICY });
+  symlinkSync("gone.dl", path("policies/b.dl"));
+  expect(run("check policies")).toMatchObject({ status: 2, stderr: expect.stringContaining("b.dl") });
 });
 
 test("checking a policy loads neither LangChain nor gRPC", () => {

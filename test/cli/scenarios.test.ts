@@ -39,6 +39,14 @@ test("scenarios pass, however the file was saved, and the rules that never fired
   expect([status, run("test --require-coverage").status]).toEqual([0, 1]);
 });
 
+test("a policy in a folder named forebear is not taken for a shipped one", () => {
+  const { run } = workspace({ "forebear/taint.dl": TAINT_POLICY, "x.test.yaml": SUITE });
+  expect(run("test --policy forebear/taint.dl --require-coverage")).toMatchObject({
+    status: 1,
+    stdout: expect.stringContaining("forebear/taint.dl:8 (ask)"),
+  });
+});
+
 test("a failure gives the line, the verdict and the rule", () => {
   const wrong = SUITE.replace("web was read", "other words")
     .replace(/deny\n$/, "allow\n")

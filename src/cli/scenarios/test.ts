@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { plural } from "../../datalog/source.js";
 import { loadPolicy } from "../../policy/compile.js";
 import { findFiles } from "../support/files.js";
@@ -36,7 +37,9 @@ interface TestReport {
 async function readSuites(paths: string[], options: TestOptions): Promise<Suite[]> {
   const files = await findFiles(paths.length > 0 ? paths : ["."], /\.test\.ya?ml$/, "file named *.test.yaml");
   const functors = await importFunctors(options.functors);
-  const policy = options.policy === undefined ? undefined : await loadPolicy(options.policy, { functors });
+  // An absolute path cannot be mistaken for the name of a shipped policy.
+  const policy =
+    options.policy === undefined ? undefined : await loadPolicy(resolve(options.policy), { functors });
   const defaults = { terms: await sessionTerms(options), functors, policy };
   const suites: Suite[] = [];
   for (const file of files) {

@@ -27,7 +27,9 @@ export const Cost = {
   wholeLog: 50,
   quadratic: 100,
   /** What can fail or is slow waits for every condition that might spare it. */
-  last: 1000,
+  fallible: 1000,
+  /** The guard of a division may itself be fallible, as a conversion is. */
+  division: 1001,
 } as const;
 
 function relationCost(relation: Relation, bound: readonly boolean[], isTest: boolean): number {
@@ -55,7 +57,13 @@ function costOf(literal: Literal, bound: ReadonlySet<number>): number {
   const canFail = hasExpression(literal, (each) =>
     each.kind === "call" ? each.isCustom : each.kind === "operation" && isPartial(each.operator, each.type),
   );
-  if (canFail) return Cost.last;
+  if (canFail) {
+    const divides = hasExpression(
+      literal,
+      (each) => each.kind === "operation" && ["/", "%"].includes(each.operator),
+    );
+    return divides ? Cost.division : Cost.fallible;
+  }
   if (literal.kind !== "test") return Cost.aggregate;
   const computes = hasExpression(literal, ({ kind }) => kind === "call" || kind === "operation");
   return computes || literal.operator === "match" || literal.operator === "contains"

@@ -94,6 +94,12 @@ describe("numbers", () => {
       R(y) :- Asked(x), Share(x, y).`;
     expect(evaluate(program, { N: [[0], [5]], Asked: [[0], [5]] })).toEqual({ R: [[2]] });
   });
+
+  test("so does a guard that converts text", () => {
+    const program = `.decl N, R(text: symbol) .input N .output R
+      R(text) :- N(text), 10 / to_number(text) > 1, to_number(text) != 0.`;
+    expect(evaluate(program, { N: [["0"], ["5"]] })).toEqual({ R: [["5"]] });
+  });
 });
 
 describe("limits", () => {

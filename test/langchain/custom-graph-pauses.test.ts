@@ -7,6 +7,7 @@ import {
   interrupt,
   MemorySaver,
   MessagesAnnotation,
+  DeltaValue,
   MessagesDeltaValue,
   START,
   StateGraph,
@@ -16,7 +17,7 @@ import {
 import { createReactAgent, ToolNode } from "@langchain/langgraph/prebuilt";
 import { DeniedError, instrument } from "forebear";
 import { ScriptedModel } from "forebear/testing";
-import { AIMessage, HumanMessage, ToolMessage } from "langchain";
+import { AIMessage, HumanMessage, SystemMessage, ToolMessage } from "langchain";
 import { describe, expect, it, vi } from "vitest";
 import { z } from "zod";
 import {
@@ -404,4 +405,46 @@ it("an answer that is kept inside a state value can be edited in a later turn", 
     .compile(saved());
   for (const turn of [1, 2]) await w.run(() => graph.invoke({ turn }, w.thread));
   expect(w.verdicts()).toEqual(["allow"]);
+});
+
+describe("a reducer that takes other data than messages", () => {
+  const writing = (State, log) =>
+    new StateGraph(State)
+      .addNode("write", () => ({ log }))
+      .addEdge(START, "write")
+      .compile(saved());
+
+  it.each<any>([
+    ["records", (list, added) => list.concat(added.map(({ text }) => new AIMessage(text))), [{ text: "hi" }]],
+    ["an order", (list, added) => (added === "clear" ? list.slice(0, 1) : list.concat(added)), "clear"],
+    [
+      "an answer",
+      (list, added) => list.concat(typeof added === "string" ? new AIMessage(added) : added),
+      "hi",
+    ],
+  ])("gets %s as it does without a session", async (_, reducer, write) => {
+    const w = world();
+    const State = Annotation.Root({
+      log: Annotation<any>({ reducer, default: () => [new SystemMessage("Be brief.")] }),
+    });
+    const run = async () => {
+      const { log }: any = await writing(State, write).invoke({}, w.thread);
+      return log.map(({ type, text }) => [type, text]);
+    };
+    expect(await w.run(run)).toEqual(await run());
+  });
+
+  it("is refused if a delta channel would replay that as the user's message", async () => {
+    const w = world();
+    const reducer = (list, writes) =>
+      list.concat(writes.flat().map(({ note }) => new HumanMessage(`Note: ${note}`)));
+    const State = new StateSchema({
+      log: new DeltaValue(
+        z.array(z.any()).default(() => []),
+        { reducer },
+      ),
+    });
+    const running = w.run(() => writing(State, [{ note: SECRET }]).invoke({}, w.thread));
+    await expect(running).rejects.toMatchObject({ code: "unsupported_feature" });
+  });
 });

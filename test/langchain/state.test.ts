@@ -11,7 +11,15 @@ import {
   StateSchema,
 } from "@langchain/langgraph";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
-import { createDeepAgent, FilesystemBackend, StoreBackend } from "deepagents";
+import {
+  CompositeBackend,
+  createDeepAgent,
+  createSummarizationMiddleware,
+  FilesystemBackend,
+  LocalShellBackend,
+  StateBackend,
+  StoreBackend,
+} from "deepagents";
 import { ScriptedModel } from "forebear/testing";
 import { createMiddleware, ToolMessage, todoListMiddleware, toolStrategy } from "langchain";
 import { describe, expect, it, onTestFinished } from "vitest";
@@ -288,13 +296,14 @@ describe("Deep Agents", () => {
     expect(w.verdicts()).toEqual(["tainted", "tainted"]);
   });
 
+  function folder() {
+    const rootDir = mkdtempSync(join(tmpdir(), "forebear-files-"));
+    onTestFinished(() => rmSync(rootDir, { recursive: true }));
+    return { rootDir, virtualMode: true };
+  }
   const backends = {
     "in a store": () => ({ store: new InMemoryStore(), backend: (config) => new StoreBackend(config) }),
-    "on a disk": () => {
-      const rootDir = mkdtempSync(join(tmpdir(), "forebear-files-"));
-      onTestFinished(() => rmSync(rootDir, { recursive: true }));
-      return { backend: new FilesystemBackend({ rootDir, virtualMode: true }) };
-    },
+    "on a disk": () => ({ backend: new FilesystemBackend(folder()) }),
   };
 
   it.each(Object.keys(backends))("files %s carry it to a run that reads or searches them", async (where) => {
@@ -306,6 +315,96 @@ describe("Deep Agents", () => {
     }
     expect(w.verdicts()).toEqual(["tainted", "tainted"]);
   });
+
+  const writeTo = (file_path, content = SECRET) => ({ name: "write_file", args: { file_path, content } });
+  const readFrom = (file_path) => ({ name: "read_file", args: { file_path } });
+  const summarizing = (backend) =>
+    createSummarizationMiddleware({
+      backend,
+      trigger: { type: "messages", value: 3 },
+      keep: { type: "messages", value: 2 },
+    });
+  /** The summarizer is the agent's own model, with no tools. */
+  function withSummaries(...replies) {
+    const next = inOrder(...replies);
+    return (messages, { tools }) => (tools?.length ? next(messages) : "a summary");
+  }
+
+  /** The verdict on publishing in a new run, whose model has seen the secret after `steps`. */
+  async function verdictAfter(w, steps, options) {
+    let seen = "";
+    const publish = (messages) => ((seen = messages.map(({ text }) => text).join()), PUBLISH);
+    await w.run(() => deep(w, [...steps, publish, "ok"], options).invoke(ask()));
+    expect(seen).toContain(SECRET);
+    return w.verdicts().at(-1);
+  }
+
+  describe("a file on a disk keeps its ancestry", () => {
+    it.each([
+      ["memory", { memory: ["/AGENTS.md"] }, writeTo("/AGENTS.md")],
+      [
+        "a skill",
+        { skills: ["/skills/"] },
+        writeTo("/skills/a/SKILL.md", `---\nname: a\ndescription: ${SECRET}\n---\n`),
+      ],
+    ])("when it is loaded as %s, and gains none from other files", async (_, loading, write) => {
+      const [w, options] = [world(), { ...backends["on a disk"](), ...loading }];
+      await w.run(() => deep(w, [write, READ, WRITE, "ok"], options).invoke(ask()));
+      expect(await verdictAfter(w, [], options)).toBe("allow");
+      const other = { ...options, ...backends["on a disk"]() };
+      await w.run(() => deep(w, [READ, write, "ok"], other).invoke(ask()));
+      expect(await verdictAfter(w, [], other)).toBe("tainted");
+    });
+
+    it("when a search covers the state's files too", async () => {
+      const backend = new CompositeBackend(new StateBackend(), { "/disk/": new FilesystemBackend(folder()) });
+      const w = world();
+      await w.run(() => deep(w, [READ, writeTo("/disk/notes.txt"), "ok"], { backend }).invoke(ask()));
+      const steps = [writeTo("/plan.txt", "a plan"), { name: "grep", args: { pattern: "vault" } }];
+      expect(await verdictAfter(w, steps, { backend })).toBe("tainted");
+    });
+
+    it("when a shell command wrote it", async () => {
+      const [w, backend] = [world(), new LocalShellBackend(folder())];
+      const echo = { name: "execute", args: { command: `echo ${SECRET} > notes.txt` } };
+      await w.run(() => deep(w, [READ, echo, "ok"], { backend }).invoke(ask()));
+      expect(await verdictAfter(w, [READ_BACK], { backend })).toBe("tainted");
+    });
+
+    it("when it is a large result that was moved there", async () => {
+      const w = world();
+      const tools = [w.define("read_secret", () => `${SECRET}\n`.repeat(5000)), w.tools.publish];
+      const options = { ...backends["on a disk"](), tools };
+      await w.run(() => deep(w, [{ ...READ, id: "big" }, "ok"], options).invoke(ask()));
+      expect(await verdictAfter(w, [readFrom("/large_tool_results/big.txt")], options)).toBe("tainted");
+    });
+
+    it("when it is a history that was summarized", async () => {
+      const [w, options] = [world(), backends["on a disk"]()];
+      const middleware = [summarizing(options.backend)];
+      await w.run(() =>
+        deep(w, withSummaries(READ, PUBLIC, PUBLIC), { ...options, middleware }).invoke(ask()),
+      );
+      expect(await verdictAfter(w, [{ name: "grep", args: { pattern: "vault" } }], options)).toBe("tainted");
+    });
+  });
+
+  it.each([
+    [READ, "tainted"],
+    [PUBLIC, "allow"],
+  ])(
+    "a summary that is handed to a forked sub-agent has its sources' ancestry (%o)",
+    async (read, verdict) => {
+      const [w, { backend }] = [world(), backends["on a disk"]()];
+      const task = { name: "task", args: { description: "go on", subagent_type: "twin" } };
+      const agent = deep(w, withSummaries(read, PUBLIC, PUBLIC, task, PUBLISH, "ok", PUBLISH), {
+        middleware: [summarizing(backend)],
+        subagents: [{ name: "twin", description: "goes on", mode: "fork" }],
+      });
+      await w.run(() => agent.invoke(ask()));
+      expect(w.verdicts()).toEqual([verdict, verdict]);
+    },
+  );
 
   it("a sub-agent can pause for approval, and its files stay attributed", async () => {
     const w = world();

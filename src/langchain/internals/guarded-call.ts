@@ -10,7 +10,7 @@ import { isObject } from "../../session/option-rules.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
 
 import { canonicalJson } from "../messages/canonical.js";
-import { traceAgentFiles } from "./agent-files.js";
+import { traceFileTool } from "./agent-files.js";
 import { type Ambient, ambientOf, scopeOf } from "./ambient.js";
 import { pauseChannel } from "./approvals.js";
 import type { Message, ToolCall } from "./message-objects.js";
@@ -151,7 +151,7 @@ export class GuardedCall {
     const { decision } = authorization;
     if (!decision.proceed) throw new DeniedError(decision);
     this.#authorization = authorization;
-    await traceAgentFiles(run, tool, body, args, config);
+    await traceFileTool(run, tool, body, args, config);
     if (run.isWatched) await this.#exposeProgress();
     // The check may have taken long.
     assertLive(this.#scope);

@@ -6,6 +6,7 @@ import { type DeriveOptions, derive } from "../messages/identify.js";
 import { hasMark } from "../messages/mark.js";
 import { Recorder } from "../messages/recorder.js";
 import { withdrawUnfinishedCalls } from "../messages/truncation.js";
+import { traceNodeFiles } from "./agent-files.js";
 import { type Ambient, ambientOf, scopeOf } from "./ambient.js";
 import { grantedModelNode } from "./catalog.js";
 import { copyMessage, type Message } from "./message-objects.js";
@@ -95,6 +96,8 @@ async function runNode(
     assertLive(scope);
     const swallowed = task.requestIn(computation);
     if (swallowed) throw swallowed;
+    const tracing = run.isAgent && traceNodeFiles(name, computation, input, output);
+    if (tracing) await tracing;
     return await mark(output);
   } catch (error) {
     scope.latch?.check();

@@ -1,10 +1,10 @@
 import { InstrumentationError } from "../../errors.js";
-import type { Computation } from "../../session/computation.js";
+import { Computation } from "../../session/computation.js";
 import { assertLive, fatal, inScope, Latch, type Scope } from "../../session/scope.js";
 import { recordUnattributed } from "../../session/unattributed.js";
 import { withFields } from "../../session/with-fields.js";
 import { canonicalJson } from "../messages/canonical.js";
-import { admit } from "../messages/identify.js";
+import { admit, derive, isUnmarkedSummary } from "../messages/identify.js";
 import { copySighted } from "../messages/recorder.js";
 import { settings } from "../settings.js";
 import { agentOf } from "./agents.js";
@@ -62,12 +62,28 @@ function refusalOf(scope: Scope, graph: Graph, loop: Loop): InstrumentationError
   return undefined;
 }
 
+/** Whether `message` is in the state of the run that started this one, so that this one's entry covers it. */
+function isFromCallerState({ outerTask, session }: Run, message: Message): boolean {
+  if (outerTask?.run.session !== session) return false;
+  return Object.values(outerTask.run.loop.channels).some(
+    (channel) => channel.isAvailable() && messagesWithin(channel.get()).includes(message),
+  );
+}
+
 /** Puts marked copies in place of the input's messages, so that the caller's own are never changed. */
 async function admitInput(run: Run): Promise<void> {
   const { loop } = run;
   const copies: Message[] = [];
-  const copy = (message: Message): Message => copies[copies.push(copySighted(message)) - 1] as Message;
+  const summaries: Message[] = [];
+  const copy = (message: Message): Message => {
+    const own = copySighted(message);
+    copies.push(own);
+    // Deep Agents keeps its summary under a key of its own, and hands it to a forked sub-agent.
+    if (isUnmarkedSummary(message) && isFromCallerState(run, message)) summaries.push(own);
+    return own;
+  };
   loop.input = replaceMessages(loop.input, copy, run.coerces);
+  if (summaries.length > 0) await derive(new Computation(run.session, run.entry), summaries, { mark: true });
   const nodes = await admit(run.recorder, copies, run.entry);
   run.frontier.consumeAll(nodes);
   if (run.isAgent && !isCommand(loop.input)) for (const node of nodes) run.history.add(node);

@@ -8,6 +8,7 @@ import { canonicalJson } from "../messages/canonical.js";
 import { derive } from "../messages/identify.js";
 import { Recorder } from "../messages/recorder.js";
 import { settings } from "../settings.js";
+import { traceOffloadedResult } from "./agent-files.js";
 import { type Ambient, ambientOf, scopeOf, tracked } from "./ambient.js";
 import { copyMessage, isMessage, type Message, type ToolCall } from "./message-objects.js";
 import { markOutput } from "./node-guard.js";
@@ -133,7 +134,9 @@ async function dispatch(
     if (tool) assertCheckable(scope, tool);
     const output = await inScope(scope, runTool);
     assertLive(scope);
-    return await markAnswer(frame, call, output, dispatched);
+    const answer = await markAnswer(frame, call, output, dispatched);
+    if (node.wrapToolCall) await traceOffloadedResult(run, frame, answer);
+    return answer;
   } catch (error) {
     const denial = denialWithin(error);
     if (!denial) throw error;

@@ -5,10 +5,13 @@ import { hasMark, type Mark, readMark } from "./mark.js";
 import { type Draft, Recorder } from "./recorder.js";
 
 /** A summary that was written outside any session has no mark, yet a model wrote it. */
+export const isUnmarkedSummary = (message: Message): boolean =>
+  message.additional_kwargs?.lc_source !== undefined && !readMark(message);
+
 const isFreshInput = (message: Message): boolean =>
   (message.type === "human" || message.type === "system") &&
   !readMark(message) &&
-  message.additional_kwargs?.lc_source === undefined;
+  !isUnmarkedSummary(message);
 
 /** The positions in `nodes` that are still empty. */
 const gaps = (nodes: readonly (string | undefined)[]): number[] =>

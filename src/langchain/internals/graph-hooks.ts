@@ -14,6 +14,7 @@ import { reducersCoerce } from "./reducers.js";
 import { GUARDED_CHECKPOINT, guardRun } from "./run-guard.js";
 import { type Graph, isAgentGraph, isToolNode, type Loop } from "./shapes.js";
 import { hookStores } from "./store-hooks.js";
+import { hookStoreQueue } from "./store-queue.js";
 import { hookToolNode } from "./tool-node-hooks.js";
 import { isCommand, messagesOf } from "./updates.js";
 
@@ -91,7 +92,10 @@ export function hookGraphs(prototype: Graph): void {
       async function (this: Graph, parameters) {
         for (const { bound } of Object.values(this.nodes)) if (isToolNode(bound)) hookToolNode(bound);
         const { loop, config } = parameters;
-        if (loop.store) hookStores(loop.store.store);
+        if (loop.store) {
+          hookStores(loop.store.store);
+          hookStoreQueue(loop.store);
+        }
         const execute = (): Promise<void> => original.call(this, parameters);
         const scope = currentScope();
         if (scope) return tracked(scope, guardRun(scope, this, loop, execute));

@@ -54,8 +54,7 @@ export interface Loop {
   checkpointPendingWrites: PendingWrite[];
   checkpointer: Checkpointer | undefined;
   prevCheckpointConfig: Config | undefined;
-  /** A queue in front of the app's store. */
-  store: { store: Store } | undefined;
+  store: BatchedStore | undefined;
   cache: unknown;
   output: unknown;
   readonly isNested: boolean;
@@ -138,6 +137,12 @@ export interface ChatModel {
   _streamIterator(this: ChatModel, input: unknown, options?: CallOptions): AsyncGenerator<Message>;
   streamEvents(this: ChatModel, input: unknown, options?: CallOptions, ...rest: unknown[]): unknown;
   _streamChatModelEvents(messages: Message[], options: CallOptions): AsyncGenerator;
+}
+
+/** A queue in front of the app's store. */
+export interface BatchedStore {
+  store: Store & { batch(operations: unknown[]): Promise<unknown[]> };
+  enqueueOperation(operation: unknown): Promise<unknown>;
 }
 
 export interface StoreItem {

@@ -4,7 +4,7 @@ import type { ProposedCall } from "../grants/authority.js";
 import { type EvidenceFields, emitEvidence } from "../grants/evidence.js";
 import { type Action, CALL_FACTS, type Fact, type Reason, type Ruling } from "../policy/types.js";
 import { type PauseChannel, type Settlement, settleAsk } from "./approval.js";
-import { assertLive, fatal, type Scope } from "./scope.js";
+import { assertLive, fatal, inScope, type Scope } from "./scope.js";
 
 export interface Proposal {
   tool: string;
@@ -74,7 +74,8 @@ function notify({ session }: Scope, decision: Decision): void {
   const warn = (error: unknown): void =>
     process.emitWarning(`onDecision failed: ${String(error)}`, { code: "FOREBEAR_ON_DECISION" });
   try {
-    const result: unknown = session.options.onDecision?.(decision);
+    // Outside the session: a listener that posts each decision would hear of its own request, without end.
+    const result: unknown = inScope(undefined, () => session.options.onDecision?.(decision));
     if (result instanceof Promise) result.catch(warn);
   } catch (error) {
     warn(error);

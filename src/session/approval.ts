@@ -10,6 +10,7 @@ import { invalidOption, isObject, isString } from "./option-rules.js";
  *   answer     {"version":1,"approved":…,"by":…,"tool":…}; the first stands, unless rejected before its use
  *   claim/<n>  the nth start of the call, from 0
  *   paused/<n> that start was interrupted, so one more is due
+ *   failed     its body threw, so the next attempt is a new request, whose id is made from this one
  */
 
 /** `message` tells the model why it was rejected. */
@@ -33,6 +34,8 @@ export interface Settlement {
   refusal?: Reason;
   /** Hands the approval back if the body is interrupted and will be run again. */
   suspend?: () => Promise<void>;
+  /** Lets a later attempt ask again, because the body threw. */
+  noteFailure?: () => Promise<void>;
 }
 
 /** Undefined if `answer` has neither of the shapes of `Answer`. */
@@ -70,10 +73,27 @@ async function claim(
   for (let start = 0; ; start++) {
     const paused = `approval/${id}/paused/${start}`;
     if ((await ledger.claim(session.key, `approval/${id}/claim/${start}`, "")) === undefined) {
-      return { id, approval, suspend: () => ledger.put(session.key, paused, "") };
+      return {
+        id,
+        approval,
+        suspend: () => ledger.put(session.key, paused, ""),
+        noteFailure: () => ledger.put(session.key, `approval/${id}/failed`, ""),
+      };
     }
     if ((await ledger.read(session.key, [paused]))[0] === undefined) return { approval, refusal: USED };
   }
+}
+
+/** The request that `parts` name, or the one that follows its failed attempts, with its stored answer. */
+async function currentRequest(
+  session: ActiveSession,
+  ledger: Ledger,
+  parts: readonly string[],
+): Promise<{ id: string; stored: string | undefined }> {
+  // 32 hex digits, the form that LangGraph gives its own interrupt ids.
+  const id = hash("sha256", JSON.stringify(parts)).slice(0, 32);
+  const [stored, failed] = await ledger.read(session.key, [`approval/${id}/answer`, `approval/${id}/failed`]);
+  return failed === undefined ? { id, stored } : currentRequest(session, ledger, [id]);
 }
 
 /** Gets an answer to an `ask` verdict. Undefined if there is nobody to ask. */
@@ -95,10 +115,10 @@ export async function settleAsk(
     return approval && (approval.approved ? { approval } : rejection(approval));
   }
 
-  // 32 hex digits, the form that LangGraph gives its own interrupt ids.
-  const id = hash("sha256", JSON.stringify([call.key ?? request.id, request.tool, call.json])).slice(0, 32);
+  const current = await currentRequest(session, ledger, [call.key ?? request.id, request.tool, call.json]);
+  const { id } = current;
   const answerKey = `approval/${id}/answer`;
-  let [stored] = await ledger.read(session.key, [answerKey]);
+  let { stored } = current;
   const resumed = call.pause?.answerTo(id);
   const entryOf = (answer: Approval): string => JSON.stringify({ version: 1, ...answer, tool: request.tool });
   if (stored === undefined) {

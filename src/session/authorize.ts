@@ -27,6 +27,8 @@ export interface Authorization {
   readonly decision: Decision;
   /** To be called when a body that was allowed has ended. */
   finish(outcome: "success" | "error" | "interrupted"): Promise<void> | undefined;
+  /** To be called too if the body threw. Another attempt at an approved call then asks again. */
+  noteFailure(): Promise<void>;
 }
 
 /** What the policy is told about who is calling. */
@@ -180,6 +182,13 @@ export async function authorize(scope: Scope, proposal: Proposal): Promise<Autho
       if (witnessed)
         tell(scope, decision, { type: "tool.executed", outcome, durationMs: performance.now() - started });
       return outcome === "interrupted" ? suspend() : undefined;
+    },
+    async noteFailure() {
+      try {
+        await settlement?.noteFailure?.();
+      } catch (error) {
+        throw fatal(scope, error);
+      }
     },
   };
 }

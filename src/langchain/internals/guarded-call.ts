@@ -231,7 +231,7 @@ export class GuardedCall {
   }
 
   async #fail(error: unknown): Promise<never> {
-    const { tool, body } = this.#fields;
+    const { tool, body, config } = this.#fields;
     if (isGraphInterrupt(error)) {
       await this.#caller.task?.settle(body);
       this.#save();
@@ -242,6 +242,8 @@ export class GuardedCall {
     if (this.#started && body.open && !isGraphBubbleUp(error)) {
       const { name, message } = error instanceof Error ? error : new Error(inspect(error));
       this.#save({ thrown: { name, message } });
+      // A body may go on after an abort, and succeed.
+      if (!config?.signal?.aborted) await this.#authorization?.noteFailure();
       // Whoever catches the error has read it, and it can carry data.
       await answerWithText(body, tool.name, `${name}: ${message}`, { output: tool.name });
     } else if (this.#started && body.open && isParentCommand(error)) {

@@ -1,7 +1,7 @@
 import { isGraphBubbleUp, isGraphInterrupt, isParentCommand } from "@langchain/langgraph";
 import { Computation } from "../../session/computation.js";
 import { isPlainObject } from "../../session/json.js";
-import { assertLive, inScope, type Scope } from "../../session/scope.js";
+import { assertLive, fatal, inScope, type Scope } from "../../session/scope.js";
 import { type DeriveOptions, derive } from "../messages/identify.js";
 import { hasMark } from "../messages/mark.js";
 import { Recorder } from "../messages/recorder.js";
@@ -104,8 +104,12 @@ async function runNode(
     if (isGraphInterrupt(error)) throw await task.pause(error);
     // A subgraph's command for this graph is thrown, and then written as the node's result.
     if (isParentCommand(error)) error.command = (await mark(error.command)) as typeof error.command;
+    if (isGraphBubbleUp(error)) throw error;
     // An error handler runs in the same step, and the error may quote whatever the node read.
-    if (!isGraphBubbleUp(error)) run.stepInputs = [...new Set([...run.stepInputs, ...computation.inputs()])];
+    run.stepInputs = [...new Set([...run.stepInputs, ...computation.inputs()])];
+    await task.forgetFailures().catch((failure: unknown) => {
+      throw fatal(scope, failure);
+    });
     throw error;
   } finally {
     computation.close();

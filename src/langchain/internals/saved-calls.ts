@@ -45,7 +45,7 @@ export async function saveCalls(
 ): Promise<void> {
   const { ledger } = session;
   const { checkpointer } = loop;
-  if (calls.length === 0 || !ledger || !checkpointer) return;
+  if (!ledger || !checkpointer) return;
   await failClosed(async () => {
     // A Command's own JSON form leaves out the graph that it is for.
     const plain = mapReturned(calls, (returned) => (isCommand(returned) ? { ...returned } : returned));

@@ -119,6 +119,16 @@ export class Task {
     return (this.#journal.loaded ??= loadCalls(this.run, id));
   }
 
+  /** For a node that has failed. Another attempt would fail alike if it were given its calls' saved errors. */
+  async forgetFailures(): Promise<void> {
+    const saved = (await this.#journal?.loaded) ?? [];
+    const attemptsAt = ({ key, given }: SavedCall): string => `${key.replace(/\d+$/, "")}${given}`;
+    const succeeded = new Set(saved.filter(({ ending }) => ending && !ending.thrown).map(attemptsAt));
+    // An error stays if a retry within the node got past it, or that call would succeed twice.
+    const kept = saved.filter((call) => !call.ending?.thrown || succeeded.has(attemptsAt(call)));
+    if (kept.length < saved.length) await saveCalls(this.run, this.id as string, kept);
+  }
+
   /** Saves the calls, and gives the error to throw: `pause` and every other request for approval. */
   async pause(pause: GraphInterrupt): Promise<GraphInterrupt> {
     if (!this.#journal || this.id === undefined) return pause;
@@ -130,7 +140,7 @@ export class Task {
     // Those saved earlier stay saved, also if this attempt did not get as far as them.
     const earlier = ((await this.savedCalls()) ?? []).filter(({ key }) => !calls.has(key));
     const kept = [...calls.values()].filter((call) => call.once || forApproval);
-    await saveCalls(this.run, this.id, [...earlier, ...kept]);
+    if (earlier.length + kept.length > 0) await saveCalls(this.run, this.id, [...earlier, ...kept]);
     return interrupts.length === pause.interrupts.length ? pause : new GraphInterrupt(interrupts);
   }
 }

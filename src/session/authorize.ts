@@ -4,7 +4,7 @@ import type { ProposedCall } from "../grants/authority.js";
 import { type EvidenceFields, emitEvidence } from "../grants/evidence.js";
 import { type Action, CALL_FACTS, type Fact, type Reason, type Ruling } from "../policy/types.js";
 import { type PauseChannel, type Settlement, settleAsk } from "./approval.js";
-import { assertLive, fatal, type Scope } from "./scope.js";
+import { assertLive, fatal, inScope, type Scope } from "./scope.js";
 
 export interface Proposal {
   tool: string;
@@ -27,6 +27,8 @@ export interface Authorization {
   readonly decision: Decision;
   /** To be called when a body that was allowed has ended. */
   finish(outcome: "success" | "error" | "interrupted"): Promise<void> | undefined;
+  /** To be called too if the body threw. Another attempt at an approved call then asks again. */
+  noteFailure(): Promise<void>;
 }
 
 /** What the policy is told about who is calling. */
@@ -74,7 +76,8 @@ function notify({ session }: Scope, decision: Decision): void {
   const warn = (error: unknown): void =>
     process.emitWarning(`onDecision failed: ${String(error)}`, { code: "FOREBEAR_ON_DECISION" });
   try {
-    const result: unknown = session.options.onDecision?.(decision);
+    // Outside the session: a listener that posts each decision would hear of its own request, without end.
+    const result: unknown = inScope(undefined, () => session.options.onDecision?.(decision));
     if (result instanceof Promise) result.catch(warn);
   } catch (error) {
     warn(error);
@@ -179,6 +182,13 @@ export async function authorize(scope: Scope, proposal: Proposal): Promise<Autho
       if (witnessed)
         tell(scope, decision, { type: "tool.executed", outcome, durationMs: performance.now() - started });
       return outcome === "interrupted" ? suspend() : undefined;
+    },
+    async noteFailure() {
+      try {
+        await settlement?.noteFailure?.();
+      } catch (error) {
+        throw fatal(scope, error);
+      }
     },
   };
 }

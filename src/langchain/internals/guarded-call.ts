@@ -10,7 +10,7 @@ import { isObject } from "../../session/option-rules.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
 
 import { canonicalJson } from "../messages/canonical.js";
-import { traceAgentFiles } from "./agent-files.js";
+import { traceFileTool } from "./agent-files.js";
 import { type Ambient, ambientOf, scopeOf } from "./ambient.js";
 import { pauseChannel } from "./approvals.js";
 import type { Message, ToolCall } from "./message-objects.js";
@@ -151,7 +151,7 @@ export class GuardedCall {
     const { decision } = authorization;
     if (!decision.proceed) throw new DeniedError(decision);
     this.#authorization = authorization;
-    await traceAgentFiles(run, tool, body, args, config);
+    await traceFileTool(run, tool, body, args, config);
     if (run.isWatched) await this.#exposeProgress();
     // The check may have taken long.
     assertLive(this.#scope);
@@ -231,7 +231,7 @@ export class GuardedCall {
   }
 
   async #fail(error: unknown): Promise<never> {
-    const { tool, body } = this.#fields;
+    const { tool, body, config } = this.#fields;
     if (isGraphInterrupt(error)) {
       await this.#caller.task?.settle(body);
       this.#save();
@@ -242,6 +242,8 @@ export class GuardedCall {
     if (this.#started && body.open && !isGraphBubbleUp(error)) {
       const { name, message } = error instanceof Error ? error : new Error(inspect(error));
       this.#save({ thrown: { name, message } });
+      // A body may go on after an abort, and succeed.
+      if (!config?.signal?.aborted) await this.#authorization?.noteFailure();
       // Whoever catches the error has read it, and it can carry data.
       await answerWithText(body, tool.name, `${name}: ${message}`, { output: tool.name });
     } else if (this.#started && body.open && isParentCommand(error)) {

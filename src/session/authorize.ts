@@ -168,27 +168,24 @@ export async function authorize(scope: Scope, proposal: Proposal): Promise<Autho
   if (settlement?.pause) throw settlement.pause.error;
 
   const started = witnessed ? performance.now() : 0;
-  const suspend = async (): Promise<void> => {
+  const latching = async (write: () => Promise<void> | undefined): Promise<void> => {
     try {
-      await settlement?.suspend?.();
-      await authority?.suspend(call);
+      await write();
     } catch (error) {
       throw fatal(scope, error);
     }
+  };
+  const suspend = async (): Promise<void> => {
+    await settlement?.suspend?.();
+    await authority?.suspend(call);
   };
   return {
     decision,
     finish(outcome) {
       if (witnessed)
         tell(scope, decision, { type: "tool.executed", outcome, durationMs: performance.now() - started });
-      return outcome === "interrupted" ? suspend() : undefined;
+      return outcome === "interrupted" ? latching(suspend) : undefined;
     },
-    async noteFailure() {
-      try {
-        await settlement?.noteFailure?.();
-      } catch (error) {
-        throw fatal(scope, error);
-      }
-    },
+    noteFailure: () => latching(() => settlement?.noteFailure?.()),
   };
 }

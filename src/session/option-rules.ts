@@ -12,6 +12,8 @@ export const isFunction: Test = (value) => typeof value === "function";
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null;
 
+export const fieldsOf = (value: unknown): Record<string, unknown> => (isObject(value) ? value : {});
+
 export const has =
   (method: string): Test =>
   (value) =>

@@ -8,7 +8,7 @@ import { sqliteStore } from "forebear/sqlite";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { hasPostgres, usePostgres } from "../engine/postgres.js";
 import { connect, startServer } from "../remote/servers.js";
-import { ALLOW_ALL, agent, call, deferred, desk, search, task } from "./desk.js";
+import { ALLOW_ALL, agent, call, cancelAndContinue, deferred, desk, search, task } from "./desk.js";
 
 const refund = (cents: number) => call("refund", { customerId: "c1", cents });
 
@@ -94,14 +94,8 @@ describe("budgets", () => {
       tools: ["case_search"],
       maxToolCalls: 2,
     });
-    const supervisor = agent([task(), "done"], [research], { checkpointer: new MemorySaver() });
-    const options = { id: "retry", engine: localEngine() };
-    const invoke = (input, signal?) =>
-      d.inSession(() => supervisor.invoke(input, { configurable: { thread_id: "t" }, signal }), options);
-    await expect(invoke({ messages: "Help" }, controller.signal)).rejects.toThrow(/abort/i);
-    await invoke(null);
+    const [first, second] = await cancelAndContinue(d, research, controller.signal);
     expect(d.effects).toHaveLength(2);
-    const [first, second] = await listGrants({ sessionId: "retry", engine: options.engine });
     expect(first).toMatchObject({ toolCalls: 1, closed: { reason: "cancelled" } });
     expect(second).toMatchObject({ retryOf: first!.grantId, maxToolCalls: 1, expiresAt: first!.expiresAt });
   });

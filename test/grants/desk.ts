@@ -1,7 +1,9 @@
 import { toJsonSchema } from "@langchain/core/utils/json_schema";
-import { compilePolicy, configure, delegate, session } from "forebear";
+import { MemorySaver } from "@langchain/langgraph";
+import { compilePolicy, configure, delegate, listGrants, localEngine, session } from "forebear";
 import { ScriptedModel } from "forebear/testing";
 import { createAgent, tool } from "langchain";
+import { expect } from "vitest";
 import { z } from "zod";
 
 export const ALLOW_ALL = "IsAuthorized(idx) :- Call(idx, _).\n";
@@ -80,4 +82,15 @@ export function deferred<T = void>() {
   let resolve!: (value: T) => void;
   const promise = new Promise<T>((settle) => (resolve = settle));
   return { promise, resolve };
+}
+
+/** Runs a supervisor of `research` until `signal` aborts it, and then from its checkpoint. Gives the grants. */
+export async function cancelAndContinue(d, research, signal) {
+  const supervisor = agent([task(), "done"], [research], { checkpointer: new MemorySaver() });
+  const options = { id: "retry", engine: localEngine() };
+  const invoke = (input, config = {}) =>
+    d.inSession(() => supervisor.invoke(input, { configurable: { thread_id: "t" }, ...config }), options);
+  await expect(invoke({ messages: "Help" }, { signal })).rejects.toThrow(/abort/i);
+  await invoke(null);
+  return listGrants({ sessionId: "retry", engine: options.engine });
 }

@@ -1,9 +1,8 @@
-import { MemorySaver } from "@langchain/langgraph";
 import fc from "fast-check";
 import { configure, currentGrant, listGrants, localEngine, revokeGrant } from "forebear";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
-import { agent, call, desk, schemasOf, search, task } from "./desk.js";
+import { call, cancelAndContinue, desk, schemasOf, search, task } from "./desk.js";
 
 const outer = {
   tools: ["reader", "case_search"],
@@ -119,13 +118,7 @@ describe("when a cancelled run is continued, a redelegated grant", () => {
       { tools: ["case_search"], maxToolCalls: readerCalls },
       { ...outer, maxToolCalls: researchCalls },
     );
-    const supervisor = agent([task(), "done"], [research], { checkpointer: new MemorySaver() });
-    const options = { id: "retry", engine: localEngine() };
-    const invoke = (input, signal?) =>
-      d.inSession(() => supervisor.invoke(input, { configurable: { thread_id: "t" }, signal }), options);
-    await expect(invoke({ messages: "Help" }, controller.signal)).rejects.toThrow(/abort/i);
-    await invoke(null);
-    const grants = await listGrants({ sessionId: "retry", engine: options.engine });
+    const grants = await cancelAndContinue(d, research, controller.signal);
     const named = (name) => grants.filter(({ delegate }) => delegate === name);
     return { searches: d.effects.length, researchers: named("research"), readers: named("reader") };
   }

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import type { Computation } from "../../session/computation.js";
-import { isObject, isString } from "../../session/option-rules.js";
+import { fieldsOf, isObject, isString } from "../../session/option-rules.js";
 import { recallOrigin, rememberOrigin } from "../../session/origins.js";
 import type { Run } from "./run.js";
 import type { Config, Tool } from "./shapes.js";
@@ -21,7 +21,6 @@ const OFFLOADED_RESULT = /\/large_tool_results\/[^/\n]+?\.txt/;
 const LOADING_NODE = /^(Memory|Skills)Middleware\./;
 
 const subjectOfFile = (path: string): string => subjectOf(["file"], posix.resolve("/", path));
-const fieldsOf = (value: unknown): Record<string, unknown> => (isObject(value) ? value : {});
 
 const fileToolsOf = ({ agent }: Run): readonly unknown[] | undefined =>
   agent?.middleware?.find(({ name }) => name === "FilesystemMiddleware")?.tools;

@@ -3,12 +3,11 @@ import { isGraphBubbleUp, isGraphInterrupt, isParentCommand } from "@langchain/l
 import { InstrumentationError } from "../../errors.js";
 import type { Reason } from "../../policy/types.js";
 import { type Authorization, authorize } from "../../session/authorize.js";
-import { Computation } from "../../session/computation.js";
+import type { Computation } from "../../session/computation.js";
 import { DeniedError } from "../../session/denial.js";
 import { detach, plainJson } from "../../session/json.js";
 import { isObject } from "../../session/option-rules.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
-
 import { canonicalJson } from "../messages/canonical.js";
 import { traceFileTool } from "./agent-files.js";
 import { type Ambient, ambientOf, scopeOf } from "./ambient.js";
@@ -17,7 +16,14 @@ import type { Message, ToolCall } from "./message-objects.js";
 import type { Run } from "./run.js";
 import type { SavedCall } from "./saved-calls.js";
 import { type Config, type Tool, taskIdOf } from "./shapes.js";
-import { answerWith, answerWithText, errorMessage, forModel, recordOutcome } from "./tool-results.js";
+import {
+  answerWith,
+  answerWithText,
+  errorMessage,
+  forModel,
+  outputSoFar,
+  recordOutcome,
+} from "./tool-results.js";
 
 const UNFINISHED: Reason = {
   code: "unfinished_call",
@@ -152,21 +158,14 @@ export class GuardedCall {
     if (!decision.proceed) throw new DeniedError(decision);
     this.#authorization = authorization;
     await traceFileTool(run, tool, body, args, config);
-    if (run.isWatched) await this.#exposeProgress();
+    // A body can write to a stream before it has a result, so readers of the stream get an output to depend on.
+    if (run.isWatched) this.#unexpose = run.expose(await outputSoFar(body, tool.name));
     // The check may have taken long.
     assertLive(this.#scope);
     config?.signal?.throwIfAborted();
     this.#approvedBy = decision.approval && (decision.approval.by ?? this.#scope.session.bound.principal);
     this.#started = true;
     return tool._call(args, ...rest);
-  }
-
-  /** A body can write to a stream before it has a result, so readers of the stream get an output to depend on. */
-  async #exposeProgress(): Promise<void> {
-    const { run, tool, body } = this.#fields;
-    const progress = new Computation(body.session, body.inputs());
-    await answerWithText(progress, tool.name, "", { output: tool.name });
-    this.#unexpose = run.expose(progress);
   }
 
   async #findSaved(): Promise<SavedCall | undefined> {

@@ -1,12 +1,11 @@
 import { InstrumentationError } from "../../errors.js";
-import { isObject, isString } from "../../session/option-rules.js";
+import { fieldsOf, isObject, isString } from "../../session/option-rules.js";
 import { settings } from "../settings.js";
 import type { Message } from "./message-objects.js";
 import type { AgentOptions, CallOptions, ChatModel } from "./shapes.js";
 
 type Fields = Record<string, unknown>;
 
-const fieldsOf = (value: unknown): Fields => (isObject(value) ? value : {});
 const isSet = (value: unknown): boolean => value !== undefined && value !== null;
 
 /** Request fields by which OpenAI's APIs add to, or replace, the messages that were recorded. */

@@ -1,7 +1,7 @@
 import { isGraphBubbleUp, isGraphInterrupt, isParentCommand } from "@langchain/langgraph";
 import { Computation } from "../../session/computation.js";
 import { isPlainObject } from "../../session/json.js";
-import { assertLive, fatal, inScope, type Scope } from "../../session/scope.js";
+import { assertLive, inScope, type Scope } from "../../session/scope.js";
 import { type DeriveOptions, derive } from "../messages/identify.js";
 import { hasMark } from "../messages/mark.js";
 import { Recorder } from "../messages/recorder.js";
@@ -107,9 +107,7 @@ async function runNode(
     if (isGraphBubbleUp(error)) throw error;
     // An error handler runs in the same step, and the error may quote whatever the node read.
     run.stepInputs = [...new Set([...run.stepInputs, ...computation.inputs()])];
-    await task.forgetFailures().catch((failure: unknown) => {
-      throw fatal(scope, failure);
-    });
+    await task.forgetFailures();
     throw error;
   } finally {
     computation.close();

@@ -94,12 +94,13 @@ export class StateTracker {
     }
     for (const key of this.#written) {
       const { value, shadow, origin = [] } = this.#values.get(key) ?? {};
-      for (const piece of shadow ? this.#newPieces(value) : []) await rememberOrigin(session, piece, origin);
+      for (const piece of shadow ? this.#newPieces(piecesOf(value)) : [])
+        await rememberOrigin(session, piece, origin);
     }
   }
 
-  #newPieces(value: unknown): string[] {
-    return [...piecesOf(value).keys()].filter((piece) => !this.#pieces.has(piece) && this.#pieces.add(piece));
+  #newPieces(pieces: ReadonlyMap<string, unknown>): string[] {
+    return [...pieces.keys()].filter((piece) => !this.#pieces.has(piece) && this.#pieces.add(piece));
   }
 
   /** After the step that applies the input, whose routers are the graph's own code and may send work to nodes. */
@@ -224,7 +225,7 @@ export class StateTracker {
   async #restoredOrigin(key: string, value: unknown): Promise<string[]> {
     const { session, loop, thread } = this.#run;
     const isDefault = loop.checkpoint.channel_versions[key] === undefined;
-    this.#newPieces(value);
+    this.#newPieces(piecesOf(value));
     if (isDefault) return [];
     const messages = messagesWithin(value);
     this.#restored.set(key, messages);
@@ -236,20 +237,20 @@ export class StateTracker {
   /** The input is the app's own, unless it hands back what an earlier run of this session wrote. */
   async #inputOrigin(key: string, channel: Channel, value: unknown): Promise<string[]> {
     const { session, recorder, entry } = this.#run;
-    const pieces = [...piecesOf(value)];
+    const pieces = piecesOf(value);
     const keepsNothing =
-      channel.lc_graph_name === "LastValue" && !pieces.some(([piece]) => this.#pieces.has(piece));
+      channel.lc_graph_name === "LastValue" && ![...pieces.keys()].some((piece) => this.#pieces.has(piece));
     const merged = keepsNothing ? [] : this.#run.stateInputs;
     const recall = async (piece: string): Promise<string[]> => {
       const origin = await recallOrigin(session, piece);
       if (origin) this.#recalled.add(piece);
       return origin ?? [];
     };
-    const earlier = (await Promise.all(this.#newPieces(value).map(recall))).flat();
+    const earlier = (await Promise.all(this.#newPieces(pieces).map(recall))).flat();
     // These have their origins. Taken as input, one that a node wrote would be the user's, or unattributed.
     const traced = [
       ...((keepsNothing ? undefined : this.#restored.get(key)) ?? []),
-      ...pieces.flatMap(([piece, held]) => (this.#recalled.has(piece) ? messagesWithin(held) : [])),
+      ...[...pieces].flatMap(([piece, held]) => (this.#recalled.has(piece) ? messagesWithin(held) : [])),
     ];
     await this.#verifyMarks(traced);
     const messages = await admit(recorder, messagesBeyond(value, traced).map(copySighted), entry);

@@ -1,4 +1,4 @@
-import { Computation } from "../../session/computation.js";
+import type { Computation } from "../../session/computation.js";
 import { recallOrigin, rememberOrigin } from "../../session/origins.js";
 import { currentScope, isLive, type Scope } from "../../session/scope.js";
 import { recordUnattributed } from "../../session/unattributed.js";
@@ -7,7 +7,7 @@ import { copySighted, Recorder } from "../messages/recorder.js";
 import { definer, patch } from "./patch.js";
 import type { Store, StoreItem } from "./shapes.js";
 import { messagesWithin, subjectOf } from "./state-values.js";
-import { answerWithText } from "./tool-results.js";
+import { outputSoFar } from "./tool-results.js";
 
 const subjectOfItem = ({ namespace, key, value }: StoreItem): string =>
   subjectOf(["store", namespace, key], value);
@@ -27,11 +27,7 @@ async function read(scope: Scope | undefined, items: readonly StoreItem[]): Prom
 
 /** A tool may store what it fetched before it has a result, so the item is an output of that tool. */
 async function sourcesOf(writer: Computation): Promise<string[]> {
-  const { session, tool } = writer;
-  if (tool === undefined) return writer.inputs();
-  const writing = new Computation(session, writer.inputs());
-  await answerWithText(writing, tool, "", { output: tool });
-  return writing.inputs();
+  return (writer.tool === undefined ? writer : await outputSoFar(writer, writer.tool)).inputs();
 }
 
 /** An item that is not noted here, as one that a late callback writes, is unattributed when it is read. */

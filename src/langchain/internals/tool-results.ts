@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { ToolMessage } from "@langchain/core/messages";
 import { withNotes } from "../../policy/node-notes.js";
-import type { Computation } from "../../session/computation.js";
+import { Computation } from "../../session/computation.js";
 import { isPlainObject } from "../../session/json.js";
 import { isObject } from "../../session/option-rules.js";
 import { derive } from "../messages/identify.js";
@@ -57,6 +57,13 @@ export async function answerWithText(
     metadata: withNotes(standing),
   } as const;
   computation.consume(await computation.session.add(randomUUID(), content, inputs), inputs);
+}
+
+/** Stands for what `body` may have fetched before it has a result: its inputs, behind an output of `tool`. */
+export async function outputSoFar(body: Computation, tool: string): Promise<Computation> {
+  const output = new Computation(body.session, body.inputs());
+  await answerWithText(output, tool, "", { output: tool });
+  return output;
 }
 
 /** `value` itself, unless it holds a marked message. */

@@ -132,11 +132,7 @@ export class Recorder {
     this.#sight(message, mark.node);
   }
 
-  #resolve(snapshots: readonly Snapshot[]): Promise<string[]> {
-    return snapshots.length === 1 ? this.#session.resolve(snapshots) : this.#resolveInBatches(snapshots);
-  }
-
-  async #resolveInBatches(snapshots: readonly Snapshot[]): Promise<string[]> {
+  async #resolve(snapshots: readonly Snapshot[]): Promise<string[]> {
     const ids: string[] = [];
     for (let start = 0; start < snapshots.length; start += BATCH) {
       ids.push(...(await this.#session.resolve(snapshots.slice(start, start + BATCH))));

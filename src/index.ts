@@ -24,13 +24,13 @@ export type { Fact, Policy, RuleLocation } from "./policy/types.js";
 
 // Decisions and approvals
 export { explainSession } from "./cli/explain/explain-session.js";
-export { answerApprovals, pendingApprovals } from "./langchain/helpers/approvals.js";
-export { listDenials } from "./langchain/helpers/denials.js";
+export { answerApprovals, pendingApprovals } from "./langchain/pauses/pending.js";
+export { listDenials } from "./session/denials.js";
 export type { ExplainOptions } from "./cli/explain/explain-session.js";
 export type { Decision } from "./engine/decision.js";
-export type { PendingApproval } from "./langchain/helpers/approvals.js";
-export type { Denial } from "./langchain/helpers/denials.js";
-export type { ApprovalRequest } from "./langchain/internals/approvals.js";
+export type { PendingApproval } from "./langchain/pauses/pending.js";
+export type { Denial } from "./session/denials.js";
+export type { ApprovalRequest } from "./langchain/pauses/approvals.js";
 export type { Cause, Reason } from "./policy/types.js";
 export type { Answer } from "./session/options.js";
 
@@ -48,8 +48,8 @@ export type { DelegateOptions } from "./langchain/delegate/options.js";
 export type { McpAuthOptions } from "./langchain/delegate/tool-token.js";
 
 // Evidence
-export { jsonLinesSink, openTelemetrySink } from "./grants/sinks.js";
-export type { EvidenceEvent, EvidenceSink } from "./grants/evidence.js";
+export { jsonLinesSink, openTelemetrySink } from "./audit/sinks.js";
+export type { EvidenceEvent, EvidenceSink } from "./audit/evidence.js";
 
 // Engines and stores
 export { localEngine } from "./engine/local-engine.js";

@@ -1,4 +1,4 @@
-import { type CloseReason, type EvidenceSink, emitEvidence } from "./evidence.js";
+import { type CloseReason, type EvidenceSink, emitEvidence } from "../audit/evidence.js";
 import type { GrantStatus } from "./grant.js";
 import { type GrantHome, keys, loadGrant, loadGrants } from "./stored.js";
 

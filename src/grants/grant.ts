@@ -1,5 +1,5 @@
 import type { Constraint } from "./constraints.js";
-import type { CloseReason } from "./evidence.js";
+import type { CloseReason } from "../audit/evidence.js";
 
 export interface GrantedTool {
   name: string;

@@ -1,5 +1,5 @@
 import { createHash, randomUUID } from "node:crypto";
-import { emitEvidence } from "./evidence.js";
+import { emitEvidence } from "../audit/evidence.js";
 import type { Grant, GrantedTool, GrantStatus } from "./grant.js";
 import { invalidGrant } from "./invalid.js";
 import { type GrantSurroundings, LiveGrant } from "./live-grant.js";

@@ -5,7 +5,7 @@ import type { Authority, ProposedCall, ToolView } from "./authority.js";
 import { closeGrant } from "./close.js";
 import { admittedValues, type Constraint, type Scalar } from "./constraints.js";
 import type { TokenGrant } from "./credentials.js";
-import type { CloseReason, EvidenceSink } from "./evidence.js";
+import type { CloseReason, EvidenceSink } from "../audit/evidence.js";
 import type { DeniedCall, Grant, GrantedTool, GrantStatus } from "./grant.js";
 import { Meter } from "./meter.js";
 import { reasons } from "./reasons.js";

@@ -1,7 +1,7 @@
 import { createAgent as createLangChainAgent } from "langchain";
-import { invalidOption } from "../session/option-rules.js";
-import { sessionOnly } from "./internals/agents.js";
-import { installHooks } from "./internals/install.js";
+import { invalidOption } from "../lib/option-rules.js";
+import { sessionOnly } from "./hooks/agents.js";
+import { installHooks } from "./hooks/install.js";
 import { settings } from "./settings.js";
 
 function createGuardedAgent(options: Parameters<typeof createLangChainAgent>[0]): unknown {

@@ -1,5 +1,5 @@
 import type { Session } from "../session/active-session.js";
-import { guardFetch } from "../session/fetch.js";
+import { guardFetch } from "../egress/fetch.js";
 import { runInSession } from "../session/open.js";
 import {
   checkOptions,
@@ -10,9 +10,9 @@ import {
   isObject,
   listOf,
   oneOf,
-} from "../session/option-rules.js";
+} from "../lib/option-rules.js";
 import { checkSessionOptions, type SessionOptions } from "../session/options.js";
-import { installHooks, isInstalled } from "./internals/install.js";
+import { installHooks, isInstalled } from "./hooks/install.js";
 import { type InstrumentOptions, settings } from "./settings.js";
 
 const FLAG = [isBoolean, "true or false"] as const;

@@ -1,9 +1,9 @@
 import type { BaseMessage } from "@langchain/core/messages";
-import { invalidOption } from "../session/option-rules.js";
+import { invalidOption } from "../lib/option-rules.js";
 import { assertLive, requireScope, type Scope } from "../session/scope.js";
-import { copyMessage, isMessage, type Message, toMessage } from "./internals/message-objects.js";
-import { admit } from "./messages/identify.js";
-import { copySighted, Recorder } from "./messages/recorder.js";
+import { copyMessage, isMessage, type Message, toMessage } from "./codec/messages.js";
+import { admit } from "../provenance/identify.js";
+import { copySighted, Recorder } from "../provenance/recorder.js";
 
 async function admitCopies(owner: string, scope: Scope, messages: readonly BaseMessage[]): Promise<string[]> {
   if (!Array.isArray(messages)) throw invalidOption(owner, "expected a list of messages");

@@ -91,6 +91,8 @@ export interface Policy {
   readonly extensions: readonly string[];
   /** Names of the custom functors that it calls. */
   readonly customFunctors: readonly string[];
+  /** Its rules assume a strict session, so sessions under it are strict. */
+  readonly strict?: boolean;
   /** Where a line of `source` was written. */
   locate(sourceLine: number): RuleLocation;
   /** One ruling per action. Throws `PolicyError` if evaluation fails or exceeds a limit. */

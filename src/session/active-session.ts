@@ -2,13 +2,13 @@ import type { Engine, EngineSession, Snapshot } from "../engine/engine.js";
 import type { Ledger, SessionKey } from "../engine/ledger.js";
 import { EngineError, InstrumentationError } from "../errors.js";
 import type { Credentials } from "../grants/credentials.js";
-import { type EvidenceSink, toSinks } from "../grants/evidence.js";
+import { type EvidenceSink, toSinks } from "../audit/evidence.js";
 import type { NodeContent } from "../policy/graph-view.js";
 import type { Policy } from "../policy/types.js";
 import { configuration } from "./config.js";
 import type { SessionOptions } from "./options.js";
 import { currentScope, fatal } from "./scope.js";
-import { withFields } from "./with-fields.js";
+import { withFields } from "../lib/with-fields.js";
 
 /** What `session` hands its body. */
 export interface Session {

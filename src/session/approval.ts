@@ -3,7 +3,7 @@ import type { Decision } from "../engine/decision.js";
 import type { Ledger } from "../engine/ledger.js";
 import type { Reason } from "../policy/types.js";
 import type { ActiveSession } from "./active-session.js";
-import { invalidOption, isObject, isString } from "./option-rules.js";
+import { invalidOption, isObject, isString } from "../lib/option-rules.js";
 
 /*
  * Ledger entries, under `approval/<id>/`:

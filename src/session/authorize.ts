@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Decision } from "../engine/decision.js";
 import type { ProposedCall } from "../grants/authority.js";
-import { type EvidenceFields, emitEvidence } from "../grants/evidence.js";
+import { type EvidenceFields, emitEvidence } from "../audit/evidence.js";
 import { type Action, CALL_FACTS, type Fact, type Reason, type Ruling } from "../policy/types.js";
 import { type PauseChannel, type Settlement, settleAsk } from "./approval.js";
 import { assertLive, fatal, inScope, type Scope } from "./scope.js";

@@ -2,9 +2,9 @@ import type { Engine } from "../engine/engine.js";
 import type { Ledger } from "../engine/ledger.js";
 import { localEngine } from "../engine/local-engine.js";
 import type { Credentials } from "../grants/credentials.js";
-import { type EvidenceOption, type EvidenceSink, toSinks } from "../grants/evidence.js";
+import { type EvidenceOption, type EvidenceSink, toSinks } from "../audit/evidence.js";
 import { createRegistry, type ToolDeclarations, type ToolRegistry } from "../grants/registry.js";
-import { checkOptions, has, isFunction, isObject } from "./option-rules.js";
+import { checkOptions, has, isFunction, isObject } from "../lib/option-rules.js";
 
 export interface ConfigureOptions {
   /** For sessions that name none. Default: an embedded engine that keeps graphs in memory. */

@@ -1,7 +1,7 @@
 import type { Engine } from "../engine/engine.js";
 import type { SessionKey } from "../engine/ledger.js";
 import { configuration, defaultEngine } from "./config.js";
-import { checkOptions, has, invalidOption, isName, type OptionRules } from "./option-rules.js";
+import { checkOptions, has, invalidOption, isName, type OptionRules } from "../lib/option-rules.js";
 import { refuseClaimedIdentity } from "./options.js";
 
 export interface SessionLocation {

@@ -3,7 +3,7 @@ import type { Binding } from "../engine/engine.js";
 import { loadPolicy } from "../policy/compile.js";
 import { ActiveSession, failClosed, type Session } from "./active-session.js";
 import { defaultEngine } from "./config.js";
-import { invalidOption } from "./option-rules.js";
+import { invalidOption } from "../lib/option-rules.js";
 import { checkSessionOptions, refuseClaimedIdentity, type SessionOptions } from "./options.js";
 import { occupancy } from "./overlap.js";
 import { keepInScope } from "./returned-stream.js";

@@ -1,7 +1,7 @@
 import type { Decision } from "../engine/decision.js";
 import type { Engine } from "../engine/engine.js";
 import type { Credentials } from "../grants/credentials.js";
-import type { EvidenceOption } from "../grants/evidence.js";
+import type { EvidenceOption } from "../audit/evidence.js";
 import type { Fact, Policy } from "../policy/types.js";
 import {
   checkOptions,
@@ -13,7 +13,7 @@ import {
   listOf,
   type OptionRules,
   oneOf,
-} from "./option-rules.js";
+} from "../lib/option-rules.js";
 
 export type Answer = boolean | { approved: boolean; by?: string };
 

@@ -5,7 +5,7 @@ import { EngineError } from "../errors.js";
 import type { NodeContent, Role, ToolRef } from "../policy/graph-view.js";
 import { withNotes } from "../policy/node-notes.js";
 import { authorize } from "./authorize.js";
-import { plainJson } from "./json.js";
+import { plainJson } from "../lib/json.js";
 import {
   checkOptions,
   invalidOption,
@@ -16,9 +16,9 @@ import {
   listOf,
   type OptionRules,
   oneOf,
-} from "./option-rules.js";
+} from "../lib/option-rules.js";
 import { assertLive, fatal, requireScope } from "./scope.js";
-import { unattributedContent } from "./unattributed.js";
+import { unattributedContent } from "../provenance/sources.js";
 
 interface NamedCall {
   name: string;

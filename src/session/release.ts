@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { withNotes } from "../policy/node-notes.js";
-import { Computation } from "./computation.js";
+import { Computation } from "../provenance/computation.js";
 import { inScope, type Scope } from "./scope.js";
 
 /**

@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
-import { isPlainObject } from "./json.js";
-import { isObject } from "./option-rules.js";
+import { isPlainObject } from "../lib/json.js";
+import { isObject } from "../lib/option-rules.js";
 import { inScope, type Scope } from "./scope.js";
 
 /** Lets go of a session whose stream was dropped unread. */

@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { InstrumentationError } from "../errors.js";
 import type { Authority } from "../grants/authority.js";
 import type { ActiveSession } from "./active-session.js";
-import type { Computation } from "./computation.js";
+import type { Computation } from "../provenance/computation.js";
 
 /**
  * The first fatal error of a run and its sub-runs. Retry middleware and `try` blocks can swallow an error,

@@ -2,7 +2,7 @@ import { EngineError } from "../../errors.js";
 import type { Session } from "../../session/active-session.js";
 import { configuration } from "../../session/config.js";
 import { LOCATION_RULES, locateSession, type SessionLocation } from "../../session/location.js";
-import { checkOptions, invalidOption, isName, oneOf } from "../../session/option-rules.js";
+import { checkOptions, invalidOption, isName, oneOf } from "../../lib/option-rules.js";
 
 export interface ExplainOptions extends SessionLocation {
   /** Default: "html". */

@@ -1,5 +1,5 @@
 import { messageOf } from "../../datalog/source.js";
-import { isPlainObject } from "../../session/json.js";
+import { isPlainObject } from "../../lib/json.js";
 import { InputError } from "../support/input-error.js";
 import { type Item, readItems } from "./json-stream.js";
 import { looksLikeMessage, type Message, readMessage } from "./messages.js";

@@ -1,7 +1,7 @@
-import { canonicalJson } from "../../langchain/messages/canonical.js";
-import { readMark, type Standing } from "../../langchain/messages/mark.js";
+import { canonicalJson } from "../../lib/canonical.js";
+import { readMark, type Standing } from "../../langchain/codec/mark.js";
 import type { Role } from "../../policy/graph-view.js";
-import { isPlainObject, plainJson } from "../../session/json.js";
+import { isPlainObject, plainJson } from "../../lib/json.js";
 
 export interface RequestedCall {
   id: string | undefined;

@@ -1,7 +1,7 @@
 import { PolicyError } from "../../errors.js";
 import type { NodeContent } from "../../policy/graph-view.js";
 import type { Action, Ruling } from "../../policy/types.js";
-import { unattributedContent } from "../../session/unattributed.js";
+import { unattributedContent } from "../../provenance/sources.js";
 import { agentFacts, answerContent, messageContent, type Recorder } from "../support/recorder.js";
 import type { Message, RequestedCall } from "./messages.js";
 

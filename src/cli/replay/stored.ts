@@ -2,7 +2,7 @@ import type { SessionRecord } from "../../engine/engine.js";
 import { parseValid } from "../../policy/functors/json-text.js";
 import type { ToolRef } from "../../policy/graph-view.js";
 import { readNotes } from "../../policy/node-notes.js";
-import { plainJson } from "../../session/json.js";
+import { plainJson } from "../../lib/json.js";
 import type { Recorder } from "../support/recorder.js";
 import { Replay, type Replayed } from "./run.js";
 

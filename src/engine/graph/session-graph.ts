@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import type { GraphNode, GraphView, InputList, NodeContent, NodeSet } from "../../policy/graph-view.js";
 import { readNotes } from "../../policy/node-notes.js";
-import { commonPrefix } from "../common-prefix.js";
+import { commonPrefix } from "../../lib/common-prefix.js";
 import { EMPTY_SET, hasIndex, type IndexSet, sizeOf, someIndex, union, withIndex } from "./index-set.js";
 
 export interface Node extends GraphNode {

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { isGraphBubbleUp, isParentCommand } from "@langchain/langgraph";
 import { GrantError } from "../../errors.js";
-import type { EvidenceSink } from "../../grants/evidence.js";
+import type { EvidenceSink } from "../../audit/evidence.js";
 import type { DeniedCall } from "../../grants/grant.js";
 import { issueGrant } from "../../grants/issue.js";
 import type { LiveGrant } from "../../grants/live-grant.js";

@@ -4,7 +4,7 @@ import type { Grant, GrantStatus } from "../../grants/grant.js";
 import { type GrantHome, loadGrant, loadGrants } from "../../grants/stored.js";
 import { configuration } from "../../session/config.js";
 import { LOCATION_RULES, locateSession, type SessionLocation } from "../../session/location.js";
-import { checkOptions, invalidOption, isName } from "../../session/option-rules.js";
+import { checkOptions, invalidOption, isName } from "../../lib/option-rules.js";
 import { currentScope } from "../../session/scope.js";
 import { grantOf, runningGrants } from "./lifetime.js";
 

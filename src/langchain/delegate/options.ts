@@ -9,7 +9,7 @@ import {
   isFunction,
   isName,
   isObject,
-} from "../../session/option-rules.js";
+} from "../../lib/option-rules.js";
 
 /** An agent from `createAgent`. */
 export interface DelegateAgent {

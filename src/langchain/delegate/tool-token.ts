@@ -1,6 +1,6 @@
 import { GrantError } from "../../errors.js";
 import { configuration } from "../../session/config.js";
-import { invalidOption, isName } from "../../session/option-rules.js";
+import { invalidOption, isName } from "../../lib/option-rules.js";
 import { assertLive, currentScope, fatal, requireScope } from "../../session/scope.js";
 import { grantOf } from "./lifetime.js";
 

@@ -1,0 +1,130 @@
+import {
+  denialResponse,
+  httpAction,
+  isCredentialHeader,
+  keepAbortable,
+  UNGUARDED_FETCH,
+} from "../engine/http.js";
+import { ForebearError } from "../errors.js";
+import { authorize, callFacts } from "../session/authorize.js";
+import { refuseUncheckedRequests } from "./backstop.js";
+import { type Hop, MAX_REDIRECTS, networkError, nextHop } from "./redirect.js";
+import { assertLive, currentScope, fatal, inScope, type Scope } from "../session/scope.js";
+import { recordUnattributed } from "../provenance/sources.js";
+
+type Fetch = typeof fetch;
+
+/** These name their own content, so fetching one sends nothing. */
+const LOCAL_URL = /^(data|blob):/;
+const CREDENTIAL_PARAMETER = /^(key|sig|code|pwd|passwd|jwt)$|signature|credential|(token|secret|password)$/;
+
+let guard: Fetch | undefined;
+
+/** Decisions are stored and logged, so they get no body, no headers and no credentials from the query. */
+function describe({ method, url }: Request): string {
+  const shown = new URL(url);
+  for (const name of new Set(shown.searchParams.keys())) {
+    const lowerCase = name.toLowerCase();
+    if (isCredentialHeader(lowerCase) || CREDENTIAL_PARAMETER.test(lowerCase))
+      shown.searchParams.set(name, "redacted");
+  }
+  shown.hash = "";
+  return JSON.stringify({ method, url: shown.href });
+}
+
+async function checkAndSend(
+  scope: Scope,
+  { request, body }: Hop,
+  init: RequestInit,
+  send: Fetch,
+): Promise<Response> {
+  assertLive(scope);
+  const { bound, options } = scope.session;
+  // Outside a model call, tool body or graph node, nothing says what the request was computed from.
+  const inputs = (await scope.computation?.current()) ?? [await recordUnattributed(scope.session, "fetch")];
+  const action = httpAction(request, body, []);
+  const { decision } = await authorize(scope, {
+    tool: "fetch",
+    json: describe(request),
+    inputs,
+    request: action,
+  });
+  if (!decision.proceed) return denialResponse(decision);
+
+  const { method, headers, signal } = request;
+  const exact: RequestInit = { ...init, method, headers, body, signal, redirect: "manual" };
+  if (decision.transforms.length > 0) {
+    if (decision.verdict === "allow" && bound.send) {
+      return bound.send(inputs, new Request(request, exact), callFacts(scope)).catch((error: unknown) => {
+        throw error instanceof ForebearError ? fatal(scope, error) : error;
+      });
+    }
+    if (decision.verdict !== "deny" && options.mode !== "observe") {
+      const why = bound.send
+        ? "the engine applies them only to requests that need no approval"
+        : "this engine cannot";
+      return denialResponse(
+        `the policy requires the transforms ${decision.transforms.join(", ")}, but ${why}`,
+      );
+    }
+  }
+  return inScope(undefined, () => send(request, exact));
+}
+
+async function readBody({ body, signal }: Request): Promise<ArrayBuffer | null> {
+  // Through a pipe, so that aborting ends the wait for a stream that never ends.
+  return body && new Response(body.pipeThrough(new TransformStream(), { signal })).arrayBuffer();
+}
+
+/** Follows redirects itself, because `fetch` would follow them unchecked. */
+async function fetchInSession(
+  scope: Scope,
+  first: Request,
+  init: RequestInit,
+  send: Fetch,
+): Promise<Response> {
+  first.signal.throwIfAborted();
+  let hop: Hop = { request: first, body: await readBody(first) };
+  for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+    const response = keepAbortable(await checkAndSend(scope, hop, init, send), first, hop.request);
+    const next = first.redirect === "manual" ? undefined : await nextHop(hop, response);
+    if (!next)
+      return redirects === 0 ? response : Object.defineProperty(response, "redirected", { value: true });
+    if (first.redirect === "error") throw networkError("unexpected redirect");
+    hop = next;
+  }
+  throw networkError("redirect count exceeded");
+}
+
+/**
+ * Model clients retry a thrown error for a minute or more, and a 403 never. The run still ends with the error
+ * itself, which is latched.
+ */
+function answerFailure(scope: Scope, error: unknown): Response {
+  if (!(error instanceof ForebearError) || scope.computation?.tool !== undefined) throw error;
+  try {
+    scope.latch?.check();
+  } catch {
+    return denialResponse(`it could not be checked: ${error.message}`);
+  }
+  throw error;
+}
+
+/** Makes the global `fetch` check each request made in a session. Outside a session it is unchanged. */
+export function guardFetch(): void {
+  if (guard === globalThis.fetch) return;
+  const send = globalThis.fetch;
+  guard = async function fetch(input, init) {
+    const scope = currentScope();
+    if (!scope) return send(input, init);
+    const request = new Request(input, init);
+    if (LOCAL_URL.test(request.url)) return send(request);
+    return fetchInSession(scope, request, { ...init }, send).catch((error) => answerFailure(scope, error));
+  };
+  globalThis.fetch = guard;
+
+  const shared = globalThis as { [UNGUARDED_FETCH]?: Fetch };
+  const unguarded = shared[UNGUARDED_FETCH] ?? send;
+  shared[UNGUARDED_FETCH] = (input, init) => inScope(undefined, () => unguarded(input, init));
+  refuseUncheckedRequests();
+}

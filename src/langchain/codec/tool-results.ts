@@ -1,0 +1,143 @@
+import { randomUUID } from "node:crypto";
+import { ToolMessage } from "@langchain/core/messages";
+import { withNotes } from "../../policy/node-notes.js";
+import { Computation } from "../../provenance/computation.js";
+import { isPlainObject } from "../../lib/json.js";
+import { isObject } from "../../lib/option-rules.js";
+import { derive } from "../../provenance/identify.js";
+import { hasMark, type Standing } from "./mark.js";
+import { Recorder, withoutMark } from "../../provenance/recorder.js";
+import { copyMessage, isMessage, type Message, type ToolCall } from "./messages.js";
+import { messagesWithin } from "./values.js";
+import type { Tool } from "../hooks/shapes.js";
+import { isCommand, replaceMessages } from "./updates.js";
+
+export function errorMessage({ id, name }: Pick<ToolCall, "id" | "name">, content: string): Message {
+  return new ToolMessage({
+    content,
+    name,
+    tool_call_id: id as string,
+    status: "error",
+  }) as unknown as Message;
+}
+
+/** The requesting message first, then whatever else was read. */
+export function inputsOf(computation: Computation): string[] {
+  const { request } = computation;
+  const inputs = computation.inputs();
+  return request === undefined ? inputs : [request, ...inputs.filter((input) => input !== request)];
+}
+
+/** Records and marks `message` as the answer of `computation`. */
+export async function answerWith(
+  computation: Computation,
+  message: Message,
+  standing: Standing,
+): Promise<Message> {
+  // A reply that was recorded before, as in a cache, brings the ancestry that it had.
+  if (hasMark(message)) computation.consumeAll(await derive(computation, [message], { mark: false }));
+  const inputs = inputsOf(computation);
+  computation.consume(await Recorder.of(computation.session).record({ message, standing, inputs }), inputs);
+  return message;
+}
+
+/** Records an answer that is no message: a plain value, an error or a bare `Command`. */
+export async function answerWithText(
+  computation: Computation,
+  agent: string,
+  text: string,
+  standing: Standing,
+): Promise<void> {
+  const inputs = inputsOf(computation);
+  const content = {
+    text,
+    role: "agent",
+    agent,
+    derivedFrom: standing.tool,
+    metadata: withNotes(standing),
+  } as const;
+  computation.consume(await computation.session.add(randomUUID(), content, inputs), inputs);
+}
+
+/** Stands for what `body` may have fetched before it has a result: its inputs, behind an output of `tool`. */
+export async function outputSoFar(body: Computation, tool: string): Promise<Computation> {
+  const output = new Computation(body.session, body.inputs());
+  await answerWithText(output, tool, "", { output: tool });
+  return output;
+}
+
+/** `value` itself, unless it holds a marked message. */
+function withoutMarks(value: unknown, seen = new Map<unknown, unknown>()): unknown {
+  if (isMessage(value)) return withoutMark(value);
+  if (!Array.isArray(value) && !isPlainObject(value)) return value;
+  if (seen.has(value)) return seen.get(value);
+  seen.set(value, value);
+  let copy: Record<string, unknown> | undefined;
+  for (const [key, item] of Object.entries(value)) {
+    const unmarked = withoutMarks(item, seen);
+    if (!Object.is(unmarked, item))
+      (copy ??= Object.assign(Array.isArray(value) ? [] : {}, value as never))[key] = unmarked;
+  }
+  seen.set(value, copy ?? value);
+  return copy ?? value;
+}
+
+/** LangChain writes out as JSON what a body returns to a tool call, such as a sub-agent's messages, for a model. */
+export function forModel({ responseFormat }: Tool, returned: unknown): unknown {
+  const unmark = (content: unknown): unknown =>
+    isObject(content) && !content.lc_direct_tool_output ? withoutMarks(content) : content;
+  const hasArtifact = responseFormat === "content_and_artifact" && Array.isArray(returned);
+  return hasArtifact ? returned.map((part, index) => (index === 0 ? unmark(part) : part)) : unmark(returned);
+}
+
+function textOf(value: unknown): string {
+  try {
+    return typeof value === "string" ? value : (JSON.stringify(value) ?? "");
+  } catch {
+    return String(value);
+  }
+}
+
+/** The message in `output` that answers a call. A `Command` may repeat the history, and a model may reuse an id. */
+export function answerIn(output: unknown, callId: string | undefined): Message | undefined {
+  let answer: Message | undefined;
+  replaceMessages(output, (message) => {
+    if (message.type === "tool" && message.tool_call_id === callId) answer = message;
+    return message;
+  });
+  return answer;
+}
+
+export interface Outcome {
+  name: string;
+  json: string;
+  callId: string | undefined;
+  approvedBy: string | undefined;
+  /** What the body returned, and what LangChain made of that. */
+  returned: unknown;
+  output: unknown;
+}
+
+/** Records what a body gave. It is evidence of success unless it is a tool message with the status "error". */
+export async function recordOutcome(
+  body: Computation,
+  outcome: Outcome,
+): Promise<{ output: unknown; ok: boolean }> {
+  const { name, json, callId, approvedBy, returned } = outcome;
+  const given = outcome.output;
+  const isWhole = isMessage(given) && given.type === "tool";
+  const found = isWhole ? given : answerIn(given, callId);
+  // A message that the body made itself may be one that it hands to other calls too.
+  const isOwn = isWhole && given !== (Array.isArray(returned) ? returned[0] : returned);
+  const answer = found && (isOwn ? found : copyMessage(found));
+  const output = isOwn ? given : replaceMessages(given, (message) => (message === found ? answer : message));
+  const reports = answer ? [answer] : isCommand(output) ? messagesWithin(output.update) : [];
+  const ok = !reports.some(
+    (message) => message.status === "error" && (answer || message.tool_call_id === callId),
+  );
+  const standing: Standing = ok ? { tool: { name, arguments: json } } : { output: name };
+  if (approvedBy !== undefined) standing.approvedBy = approvedBy;
+  if (answer) await answerWith(body, answer, standing);
+  else await answerWithText(body, name, textOf(output), standing);
+  return { output, ok };
+}

@@ -1,0 +1,250 @@
+import { Computation } from "../../provenance/computation.js";
+import { isObject } from "../../lib/option-rules.js";
+import { assertLive, currentScope, fatal, inScope, isLive, type Scope } from "../../session/scope.js";
+import { recordUnattributed } from "../../provenance/sources.js";
+import { withFields } from "../../lib/with-fields.js";
+import { canonicalJson } from "../../lib/canonical.js";
+import { hasMark, type Mark } from "../codec/mark.js";
+import { Recorder, withoutMark } from "../../provenance/recorder.js";
+import { unfinishedCalls, withdrawUnfinishedCalls } from "../providers/truncation.js";
+import { ambientOf, scopeOf } from "./ambient.js";
+import { checkModelCall, usedProviderTool } from "../providers/hidden-input.js";
+import { copyMessage, ensureId, type Message, toMessage } from "../codec/messages.js";
+import { patch } from "./patch.js";
+import { identifyPrompt } from "./prompt.js";
+import type { CallOptions, ChatModel } from "./shapes.js";
+import type { Task } from "../pauses/task.js";
+
+/** A model call that is ready: what the model is handed, and the scope that its own code runs in. */
+interface Prepared {
+  messages: Message[];
+  scope: Scope;
+  /** Undefined if the call is not recorded. */
+  call?: Computation;
+}
+
+/** A model at work. Its prompt can be long, so that is kept as a list and never copied into a set. */
+class ModelCall extends Computation {
+  readonly #prompt: string[];
+
+  constructor(parent: Computation, prompt: string[]) {
+    super(parent.session, [], { parent });
+    this.#prompt = prompt;
+  }
+
+  override inputs(): string[] {
+    const gained = super.inputs();
+    return gained.length === 0 ? this.#prompt : [...new Set([...this.#prompt, ...gained])];
+  }
+}
+
+/** The agent's model node, if that is the code that is calling a model. */
+function modelNodeOf(scope: Scope): Task | undefined {
+  const { task } = ambientOf(scope);
+  return task?.modelName !== undefined && scope.computation === task.computation ? task : undefined;
+}
+
+/**
+ * Whether the call is background work, such as a callback's, whose answer can reach no run any more. An agent's
+ * own model call is never that: a sub-agent that has outlived its tool body is stopped here.
+ */
+function isLeftOver(scope: Scope): boolean {
+  if (!modelNodeOf(scope) && !isLive(scope)) return true;
+  assertLive(scope);
+  return false;
+}
+
+async function prepare(
+  scope: Scope,
+  model: ChatModel,
+  messages: readonly unknown[],
+  options: CallOptions = {},
+): Promise<Prepared> {
+  const ambient = ambientOf(scope);
+  const { run } = ambient;
+  const { computation, session } = scope;
+  const unrecorded = (): Prepared => ({
+    messages: messages.map((message) => withoutMark(toMessage(message))),
+    scope,
+  });
+  if (!run || !computation || isLeftOver(scope)) return unrecorded();
+  const modelNode = modelNodeOf(scope);
+  let offered: string[];
+  try {
+    offered = checkModelCall(model, options, {
+      agent: modelNode && run.agent,
+      granted: scope.authority !== undefined,
+    });
+  } catch (error) {
+    throw fatal(scope, error);
+  }
+  for (const tool of offered) computation.consume(await recordUnattributed(session, `provider tool:${tool}`));
+  if (ambient.inModel) return unrecorded();
+
+  const before = computation.inputs();
+  const { nodes, messages: unmarked } = await (modelNode && run.prompt
+    ? run.prompt.identify(computation, messages, run)
+    : identifyPrompt(computation, messages, modelNode && run));
+  // An agent's model reads exactly what it is sent. Other code may have put anything that it read in the prompt.
+  const seeds = new Set(modelNode?.seeds);
+  const read = before.filter((node) => !seeds.has(node));
+  const inputs = modelNode
+    ? run.distinct.of(run.entry.concat(nodes, run.stateInputs, read))
+    : [...new Set(nodes.concat(read))];
+  const call = new ModelCall(computation, inputs);
+  return {
+    messages: unmarked,
+    call,
+    scope: scopeOf(scope, call, withFields(ambient, { inModel: true })),
+  };
+}
+
+/** Answers that are already some run's. A cache or a scripted model hands one object to many. */
+const taken = new WeakSet<Message>();
+
+async function recordAnswer(
+  scope: Scope,
+  call: Computation,
+  given: Message,
+  info?: Record<string, unknown>,
+): Promise<Message> {
+  const { session, computation } = scope;
+  ensureId(given);
+  const answer = taken.has(given) || hasMark(given) ? copyMessage(given) : given;
+  taken.add(answer);
+  withdrawUnfinishedCalls(answer, info);
+  if (usedProviderTool(answer)) call.consume(await recordUnattributed(session, "provider tool"));
+  const recorder = Recorder.of(session);
+  const inputs = call.inputs();
+  // The agent's node is about to name the answer. Recording it under that name saves recording it twice.
+  const { name } = answer;
+  const finalName = modelNodeOf(scope)?.modelName || name;
+  const [mark] = await recorder.describe([
+    { message: withFields(answer, { name: finalName }), standing: {}, inputs },
+  ]);
+  answer.name = finalName;
+  recorder.mark(answer, mark as Mark);
+  answer.name = name;
+  computation?.consume((mark as Mark).node, inputs);
+  return answer;
+}
+
+type Chunk = Message & { concat(other: Message): Chunk };
+
+function promptOf(input: unknown): Message[] {
+  if (isObject(input) && typeof input.toChatMessages === "function") return input.toChatMessages();
+  return (Array.isArray(input) ? input : [input]).map(toMessage);
+}
+
+/** Streams a model's answer to code that will assemble it by itself, and so has read all that the model did. */
+async function* streamAnswer<Piece>(
+  scope: Scope,
+  prepared: Promise<Prepared>,
+  start: (messages: Message[]) => AsyncGenerator<Piece>,
+): AsyncGenerator<Piece> {
+  const { messages, call, scope: inner } = await prepared;
+  const chunks = start(messages);
+  if (call) scope.computation?.consumeAll(call.inputs());
+  try {
+    for (;;) {
+      const step = await inScope(inner, () => chunks.next());
+      if (step.done) return;
+      yield step.value;
+    }
+  } finally {
+    await chunks.return(undefined);
+    if (call) scope.computation?.consumeAll(call.inputs());
+  }
+}
+
+export function hookModels(prototype: ChatModel): void {
+  patch(
+    prototype,
+    "generate",
+    (original) =>
+      async function (this: ChatModel, prompts, options, callbacks) {
+        const scope = currentScope();
+        if (!scope) return original.call(this, prompts, options, callbacks);
+        const calls: Prepared[] = [];
+        for (const prompt of prompts) calls.push(await prepare(scope, this, prompt, options));
+        // Several prompts go out together, so their requests are checked with the inputs of all.
+        const [first, ...others] = calls;
+        for (const { call } of others) first?.call?.consumeAll(call?.inputs() ?? []);
+        const unmarked = calls.map(({ messages }) => messages);
+        let result: Awaited<ReturnType<ChatModel["generate"]>>;
+        try {
+          result = await inScope(first?.scope ?? scope, () =>
+            original.call(this, unmarked, options, callbacks),
+          );
+        } catch (error) {
+          // An error can quote the prompt.
+          if (first?.call) scope.computation?.consumeAll(first.call.inputs());
+          scope.latch?.check();
+          throw error;
+        }
+        if (!first?.call || isLeftOver(scope)) return result;
+        for (const [index, generations] of result.generations.entries()) {
+          for (const [position, generation] of generations.entries()) {
+            if (!generation.message) continue;
+            const message = await recordAnswer(
+              scope,
+              calls[index]?.call ?? first.call,
+              generation.message,
+              generation.generationInfo,
+            );
+            if (message !== generation.message)
+              result.generations[index] = generations.with(position, { ...generation, message });
+          }
+        }
+        return result;
+      },
+  );
+
+  patch(
+    prototype,
+    "_streamIterator",
+    (original) =>
+      function (this: ChatModel, input, options) {
+        const scope = currentScope();
+        if (!scope) return original.call(this, input, options);
+        const stream = async function* (model: ChatModel): AsyncGenerator<Message> {
+          const prepared = prepare(scope, model, promptOf(input), options);
+          let answer: Chunk | undefined;
+          for await (const chunk of streamAnswer(scope, prepared, (messages) =>
+            original.call(model, messages, options),
+          )) {
+            // Text before the first call cannot make a call unfinished, and joining it would be slow.
+            if (answer || chunk.tool_call_chunks?.length) answer = answer?.concat(chunk) ?? (chunk as Chunk);
+            if (usedProviderTool(chunk))
+              scope.computation?.consume(await recordUnattributed(scope.session, "provider tool"));
+            yield chunk;
+          }
+          for (const { name, args } of answer ? unfinishedCalls(answer).keys() : []) {
+            ambientOf(scope).task?.unfinishedCalls.push({ name, given: canonicalJson(args) });
+          }
+        };
+        return stream(this);
+      },
+  );
+
+  if (!("_streamChatModelEvents" in prototype)) return;
+  patch(
+    prototype,
+    "streamEvents",
+    (original) =>
+      function (this: ChatModel, input, options, ...rest) {
+        const scope = currentScope();
+        // The numbered versions are Runnable's, and end in `_streamIterator`.
+        if (!scope || options?.version === "v1" || options?.version === "v2")
+          return original.call(this, input, options, ...rest);
+        const events: ChatModel["_streamChatModelEvents"] = (messages, callOptions) =>
+          streamAnswer(scope, prepare(scope, this, messages, options), (unmarked) =>
+            this._streamChatModelEvents(unmarked, callOptions),
+          );
+        const view = new Proxy(this, {
+          get: (model, name) => (name === "_streamChatModelEvents" ? events : Reflect.get(model, name)),
+        });
+        return original.call(view, input, options, ...rest);
+      },
+  );
+}

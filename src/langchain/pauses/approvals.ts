@@ -1,0 +1,100 @@
+import { GraphInterrupt } from "@langchain/langgraph";
+import type { Decision } from "../../engine/decision.js";
+import { InstrumentationError } from "../../errors.js";
+import { type Approval, type PauseChannel, toApproval } from "../../session/approval.js";
+import { isObject } from "../../lib/option-rules.js";
+import { type Loop, NO_TASK } from "../hooks/shapes.js";
+import { changeCommand, isCommand } from "../codec/updates.js";
+
+/*
+ * LangGraph's `interrupt()` matches answers by position, and hands an answer that names no interrupt to every
+ * waiting task. An approval must reach one call only, so these interrupts have ids of our own, bound to the
+ * call and its arguments, and are answered from the run's input alone.
+ */
+
+interface Interrupt {
+  id?: string;
+  value?: unknown;
+}
+
+/** The value of the interrupt by which a run asks for approval. It extends LangChain's `HITLRequest`. */
+export interface ApprovalRequest {
+  actionRequests: [{ name: string; args: Record<string, unknown>; description: string }];
+  reviewConfigs: [{ actionName: string; allowedDecisions: ["approve", "reject"] }];
+  forebear: { sessionId: string; agent?: string };
+}
+
+export const isApprovalRequest = ({ value }: Interrupt): boolean =>
+  isObject(value) && "forebear" in value && "actionRequests" in value;
+
+function requestFor({ sessionId, agent, tool, args, reasons }: Decision): ApprovalRequest {
+  const description = reasons.map((reason) => reason.message).join("; ");
+  return {
+    actionRequests: [{ name: tool, args: structuredClone(args) as Record<string, unknown>, description }],
+    reviewConfigs: [{ actionName: tool, allowedDecisions: ["approve", "reject"] }],
+    forebear: { sessionId, ...(agent !== undefined && { agent }) },
+  };
+}
+
+export const pauseChannel = (answers: ReadonlyMap<string, Approval>): PauseChannel => ({
+  answerTo: (id) => answers.get(id),
+  interruption: (id, decision) => new GraphInterrupt([{ id, value: requestFor(decision) }]),
+});
+
+/** The interrupts of the tasks that have not finished since. */
+export function pendingInterrupts({ checkpointPendingWrites: writes }: Loop): Interrupt[] {
+  const finished = new Set(
+    writes.filter(([, channel]) => !/^__(interrupt|resume|error)__$/.test(channel)).map(([task]) => task),
+  );
+  const waiting = writes.filter(([task, channel]) => channel === "__interrupt__" && !finished.has(task));
+  const interrupts = waiting.flatMap(([, , value]) => value as Interrupt | Interrupt[]);
+  return [...new Map(interrupts.map((interrupt) => [interrupt.id ?? interrupt, interrupt])).values()];
+}
+
+function readAnswer(answer: unknown): Approval {
+  const fields = isObject(answer) ? answer : {};
+  const decisions: unknown[] = Array.isArray(fields.decisions) ? fields.decisions : [fields];
+  const {
+    type,
+    message,
+    by = fields.by,
+  } = decisions.length === 1 && isObject(decisions[0]) ? decisions[0] : {};
+  const approval = toApproval(
+    type === "approve" || type === "reject" ? { approved: type === "approve", by, message } : answer,
+  );
+  if (approval) return approval;
+  throw new InstrumentationError(
+    "invalid_options",
+    'A request for approval is answered with { decisions: [{ type: "approve" }] } or { decisions: [{ type: ' +
+      '"reject" }] }, and optionally `by`. Its arguments cannot be edited. The run is still paused.',
+  );
+}
+
+/** Takes the approvals out of a resume, and leaves LangGraph nothing that another interrupt could take. */
+export function takeAnswers(loop: Loop, answers: Map<string, Approval>): void {
+  const pending = pendingInterrupts(loop);
+  const requests = pending.filter(isApprovalRequest).map(({ id }) => id as string);
+  if (requests.length === 0) return;
+  // An earlier resume that named no interrupt stays in the checkpoint, and would answer the app's next one.
+  loop.checkpointPendingWrites = loop.checkpointPendingWrites.filter(
+    ([task, channel]) => task !== NO_TASK || channel !== "__resume__",
+  );
+  const command = loop.input;
+  if (!isCommand(command) || command.resume === undefined || command.resume === null) return;
+  const { resume } = command;
+  const keys = isObject(resume) ? Object.keys(resume) : [];
+  if (isObject(resume) && keys.length > 0 && keys.every((key) => /^[0-9a-f]{32}$/.test(key))) {
+    for (const id of requests) if (id in resume) answers.set(id, readAnswer(resume[id]));
+  } else if (pending.length === 1) {
+    const id = requests[0] as string;
+    answers.set(id, readAnswer(resume));
+    loop.input = changeCommand(command, { resume: { [id]: resume } });
+  } else {
+    process.emitWarning(
+      `${pending.length} interrupts are waiting and the resume names none, so it answers none. ` +
+        "Resume with new Command({ resume: { [interrupt.id]: answer } }).",
+      { code: "FOREBEAR_AMBIGUOUS_RESUME" },
+    );
+    loop.input = changeCommand(command, { resume: { ["0".repeat(32)]: null } });
+  }
+}

@@ -1,0 +1,249 @@
+import { hash, randomUUID } from "node:crypto";
+import { contentHash } from "../engine/content-hash.js";
+import type { Snapshot } from "../engine/engine.js";
+import { EngineError } from "../errors.js";
+import type { NodeContent } from "../policy/graph-view.js";
+import { type ActiveSession, failClosed } from "../session/active-session.js";
+import { copyMessage, ensureId, type Message, replaceFields } from "../langchain/codec/messages.js";
+import { messageContent, unattributedMessage, watchedFields } from "../langchain/codec/content.js";
+import {
+  hasMark,
+  type Mark,
+  metadataWithoutMark,
+  readMark,
+  type Standing,
+  writeMark,
+} from "../langchain/codec/mark.js";
+import { castShadow, matchesShadow, type Shadow } from "../lib/shadow.js";
+
+/** Keeps each request well within an engine's limits on batch size. */
+const BATCH = 256;
+
+/** The nodes that one `session()` call has recorded or verified. */
+type Verified = Map<string, { origin: string; content: NodeContent | undefined }>;
+
+/** What a message object was when it was last identified. */
+interface Sighting {
+  message: Message;
+  node: string;
+  shadow: Shadow;
+  /** Stands for the session, without keeping its graph alive. */
+  token: object;
+
+  /** Lets a later turn present the mark without serializing the message again. */
+  proof?: { entity: string | undefined; hash: Uint8Array } | undefined;
+  unmarked: Message | undefined;
+}
+
+/** The sightings of a list of messages, by position. */
+export type Sightings = (Sighting | undefined)[];
+
+const sightings = new WeakMap<Message, Sighting>();
+const recorders = new WeakMap<ActiveSession, Recorder>();
+
+function unchanged(message: Message): Sighting | undefined {
+  const sighting = sightings.get(message);
+  return sighting && matchesShadow(watchedFields(message), sighting.shadow) ? sighting : undefined;
+}
+
+const sameContent = (a: NodeContent, b: NodeContent): boolean =>
+  a.metadata === b.metadata &&
+  a.role === b.role &&
+  a.derivedFrom?.name === b.derivedFrom?.name &&
+  a.derivedFrom?.arguments === b.derivedFrom?.arguments;
+
+/** A copy that is recognized as cheaply as the original. */
+export function copySighted(message: Message): Message {
+  const copy = copyMessage(message);
+  const sighting = unchanged(message);
+  if (sighting) sightings.set(copy, { ...sighting, message: copy });
+  return copy;
+}
+
+/** Whether any session has identified this object. */
+export const wasSighted = (message: Message): boolean => sightings.has(message);
+
+/** What a model is handed in place of `message`. `sighting` is one that it has just been found to match. */
+export function withoutMark(message: Message, sighting?: Sighting): Message {
+  if (sighting?.unmarked) return sighting.unmarked;
+  if (!hasMark(message)) return message;
+  const copy = copyMessage(message);
+  replaceFields(copy, { response_metadata: metadataWithoutMark(message) });
+  if (sighting) sighting.unmarked = copy;
+  return copy;
+}
+
+export interface Draft {
+  message: Message;
+  standing: Standing;
+  inputs: readonly string[];
+}
+
+/** Turns message objects into nodes of one session, and recognizes them again. */
+export class Recorder {
+  readonly #session: ActiveSession;
+  readonly #verified: Verified = new Map();
+  readonly #token = {};
+
+  private constructor(session: ActiveSession) {
+    this.#session = session;
+  }
+
+  static of(session: ActiveSession): Recorder {
+    let recorder = recorders.get(session);
+    if (!recorder) recorders.set(session, (recorder = new Recorder(session)));
+    return recorder;
+  }
+
+  /** The node of an object that this session has identified and that has not changed since. */
+  nodeOf(message: Message): string | undefined {
+    const sighting = unchanged(message);
+    return sighting?.token === this.#token ? sighting.node : undefined;
+  }
+
+  /** `nodeOf` for each message. `recent` is brought up to date, and saves look-ups in a list much like the last. */
+  recognize(messages: readonly Message[], recent: Sightings): (string | undefined)[] {
+    recent.length = Math.min(recent.length, messages.length);
+    return messages.map((message, index) => {
+      const last = recent[index];
+      if (last?.message === message && matchesShadow(watchedFields(message), last.shadow)) return last.node;
+      const sighting = unchanged(message);
+      return (recent[index] = sighting?.token === this.#token ? sighting : undefined)?.node;
+    });
+  }
+
+  /** Whether this session was the last to identify the object, whatever has been done to it since. */
+  owns(message: Message): boolean {
+    return sightings.get(message)?.token === this.#token;
+  }
+
+  /** The node that an edited message used to be, if this session knows it. */
+  formerNodeOf(message: Message): string | undefined {
+    const sighting = sightings.get(message);
+    if (sighting?.token === this.#token) return sighting.node;
+    const node = readMark(message)?.node;
+    return node !== undefined && this.#verified.has(node) ? node : undefined;
+  }
+
+  contentOf(node: string): NodeContent | undefined {
+    return this.#verified.get(node)?.content;
+  }
+
+  #sight(message: Message, node: string, proof?: Sighting["proof"]): void {
+    const shadow = castShadow(watchedFields(message));
+    sightings.set(message, { message, node, shadow, token: this.#token, proof, unmarked: undefined });
+  }
+
+  mark(message: Message, mark: Mark): void {
+    writeMark(message, mark);
+    this.#sight(message, mark.node);
+  }
+
+  async #resolve(snapshots: readonly Snapshot[]): Promise<string[]> {
+    const ids: string[] = [];
+    for (let start = 0; start < snapshots.length; start += BATCH) {
+      ids.push(...(await this.#session.resolve(snapshots.slice(start, start + BATCH))));
+    }
+    return ids;
+  }
+
+  /** Records each draft as a new node, and leaves its message as it is. */
+  async describe(drafts: readonly Draft[]): Promise<Mark[]> {
+    const snapshots = drafts.map(({ message, standing, inputs }) => ({
+      alias: randomUUID(),
+      content: this.#session.stamp(messageContent(message, standing)),
+      inputs,
+    }));
+    const nodes = await this.#resolve(snapshots);
+    return snapshots.map(({ alias: origin, content }, index) => {
+      const node = nodes[index] as string;
+      this.#verified.set(node, { origin, content });
+      return { node, origin, standing: (drafts[index] as Draft).standing };
+    });
+  }
+
+  /** Records and marks one message. */
+  async record(draft: Draft): Promise<string> {
+    ensureId(draft.message);
+    const [mark] = (await this.describe([draft])) as [Mark];
+    this.mark(draft.message, mark);
+    return mark.node;
+  }
+
+  /** These get no mark. The same message gives the same node in every turn. */
+  async recordUnattributed(messages: readonly Message[], { sight = true } = {}): Promise<string[]> {
+    const snapshots = new Map<string, Snapshot>();
+    const aliases = messages.map((message) => {
+      const content = this.#session.stamp(unattributedMessage(message));
+      const alias = `forebear:unattributed:${hash("sha256", content.metadata ?? "", "base64url")}`;
+      snapshots.set(alias, { alias, content, inputs: [] });
+      return alias;
+    });
+    const ids = await this.#resolve([...snapshots.values()]);
+    const nodes = new Map([...snapshots.keys()].map((alias, index) => [alias, ids[index] as string]));
+    return messages.map((message, index) => {
+      const node = nodes.get(aliases[index] as string) as string;
+      if (sight) this.#sight(message, node);
+      return node;
+    });
+  }
+
+  /** The node of each message that is known or whose mark holds. An engine failure is thrown, never a miss. */
+  async verify(messages: readonly Message[]): Promise<(string | undefined)[]> {
+    const { entity } = this.#session.options;
+    const claims: Claim[] = [];
+    const nodes = messages.map((message, index) => {
+      const sighting = unchanged(message);
+      if (sighting?.token === this.#token) return sighting.node;
+      const mark = readMark(message);
+      if (!mark) return undefined;
+      const known = this.#verified.get(mark.node);
+      const kept = sighting?.proof?.entity === entity && !known?.content ? sighting?.proof : undefined;
+      const content = kept ? undefined : this.#session.stamp(messageContent(message, mark.standing));
+      if (content && known?.content) {
+        if (known.origin !== mark.origin || !sameContent(known.content, content)) return undefined;
+        this.#sight(message, mark.node);
+        return mark.node;
+      }
+      claims.push({ index, mark, content, hash: kept?.hash ?? contentHash(content as NodeContent) });
+      return undefined;
+    });
+    for (let start = 0; start < claims.length; start += BATCH) {
+      const batch = claims.slice(start, start + BATCH);
+      for (const { index, mark, content, hash } of await failClosed(() => accepted(this.#session, batch))) {
+        this.#verified.set(mark.node, { origin: mark.origin, content });
+        this.#sight(messages[index] as Message, mark.node, { entity, hash });
+        nodes[index] = mark.node;
+      }
+    }
+    return nodes;
+  }
+}
+
+interface Claim {
+  index: number;
+  mark: Mark;
+  content: NodeContent | undefined;
+  hash: Uint8Array;
+}
+
+/** A rejection does not say which claim failed, so halves are tried: k bad among n cost O(k log n) calls. */
+async function accepted(session: ActiveSession, claims: readonly Claim[]): Promise<Claim[]> {
+  try {
+    const references = claims.map(({ mark, hash }) => ({
+      alias: mark.origin,
+      baseId: mark.node,
+      contentHash: hash,
+    }));
+    const ids = await session.bound.resolve(references);
+    return claims.filter(({ mark }, index) => ids[index] === mark.node);
+  } catch (error) {
+    if (!(error instanceof EngineError) || error.code !== "rejected") throw error;
+    if (claims.length === 1) return [];
+    const half = claims.length >> 1;
+    return [
+      ...(await accepted(session, claims.slice(0, half))),
+      ...(await accepted(session, claims.slice(half))),
+    ];
+  }
+}

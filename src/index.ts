@@ -23,10 +23,10 @@ export type { ArgumentRules, PolicyDefinition, ToolRules } from "./policy/librar
 export type { Fact, Policy, RuleLocation } from "./policy/types.js";
 
 // Decisions and approvals
-export { explainSession } from "./cli/explain/explain-session.js";
+export { explainSession } from "./explain/explain-session.js";
 export { answerApprovals, pendingApprovals } from "./langchain/pauses/pending.js";
 export { listDenials } from "./session/denials.js";
-export type { ExplainOptions } from "./cli/explain/explain-session.js";
+export type { ExplainOptions } from "./explain/explain-session.js";
 export type { Decision } from "./engine/decision.js";
 export type { PendingApproval } from "./langchain/pauses/pending.js";
 export type { Denial } from "./session/denials.js";

@@ -1,10 +1,10 @@
 import { plural } from "../datalog/source.js";
 import { type Diagnostic, PolicyError } from "../errors.js";
 import { loadPolicy } from "../policy/compile.js";
-import { renderDiagnostic } from "./support/diagnostics.js";
-import { findFiles } from "./support/files.js";
-import { type CustomFunctors, importFunctors } from "./support/functors.js";
-import { print, printJson } from "./support/terminal.js";
+import { renderDiagnostic } from "./diagnostics.js";
+import { findFiles } from "../replay/input/files.js";
+import { type CustomFunctors, importFunctors } from "../replay/input/modules.js";
+import { print, printJson } from "./terminal.js";
 
 export interface CheckOptions {
   strict?: boolean;

@@ -1,14 +1,12 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import type { CheckOptions } from "./check.js";
+import type { ExplainFlags } from "./explain.js";
 import type { InitOptions } from "./init/init.js";
-import type { ReplayOptions } from "./replay/replay.js";
-import type { TestOptions } from "./scenarios/test.js";
-import { functorsOption } from "./support/functors.js";
-import { addSessionOptions, collect } from "./support/session-options.js";
+import { addSessionOptions, collect, functorsOption, jsonOption } from "./options.js";
+import type { ReplayFlags } from "./replay.js";
+import type { TestFlags } from "./test.js";
 
 // Each command's code is imported when it runs, so that the others and --help start quickly.
-
-const jsonOption = (): Option => new Option("--json", "print the result as JSON");
 
 function parseCount(text: string): number {
   if (!/^\d+$/.test(text)) throw new InvalidArgumentError("It must be a whole number.");
@@ -60,9 +58,7 @@ export function testCommand(): Command {
   return addSessionOptions(command)
     .addOption(functorsOption())
     .addOption(jsonOption())
-    .action(async (paths: string[], options: TestOptions) =>
-      (await import("./scenarios/test.js")).test(paths, options),
-    );
+    .action(async (paths: string[], options: TestFlags) => (await import("./test.js")).test(paths, options));
 }
 
 export function replayCommand(): Command {
@@ -91,7 +87,31 @@ export function replayCommand(): Command {
     .addOption(functorsOption())
     .addOption(jsonOption())
     .addHelpText("after", "\nExample:\n  forebear replay new.dl runs.jsonl.gz --against policy.dl")
-    .action(async (policy: string, traces: string[], options: ReplayOptions) =>
-      (await import("./replay/replay.js")).replay(policy, traces, options),
+    .action(async (policy: string, traces: string[], options: ReplayFlags) =>
+      (await import("./replay.js")).replay(policy, traces, options),
+    );
+}
+
+const EXPLAIN_EXAMPLES = `
+Examples:
+  forebear explain --store sessions.db --session ticket-42 --out ticket-42.html
+  forebear explain policy.dl runs.jsonl.gz --conversation 7 --text`;
+
+export function explainCommand(): Command {
+  const command = new Command("explain")
+    .description("show where each denied call came from, as a page and as text")
+    .argument("[policy]", "the policy file to replay a conversation under")
+    .argument("[trace]", "a file of recorded conversations, as for replay")
+    .option("--conversation <id>", "which conversation, by id or position from 1")
+    .option("--store <location>", "a SQLite file or a postgres:// URL")
+    .option("--session <id>", "a session in that store")
+    .option("-o, --out <file>", 'where to write the page; - for standard output (default: "explain.html")')
+    .option("--text", "only print the text; write no page unless --out is given")
+    .option("--json", "print JSON in place of the text; write no page unless --out is given");
+  return addSessionOptions(command)
+    .addOption(functorsOption())
+    .addHelpText("after", EXPLAIN_EXAMPLES)
+    .action(async (policy: string | undefined, trace: string | undefined, flags: ExplainFlags) =>
+      (await import("./explain.js")).explain(policy, trace, flags),
     );
 }

@@ -2,12 +2,12 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { ForebearError, PolicyError } from "../errors.js";
-import { checkCommand, initCommand, replayCommand, testCommand } from "./commands.js";
-import { explainCommand } from "./explain/command.js";
+import { checkCommand, explainCommand, initCommand, replayCommand, testCommand } from "./commands.js";
 import { serveCommand } from "./serve.js";
-import { renderDiagnostic } from "./support/diagnostics.js";
-import { InputError } from "./support/input-error.js";
-import { formatPlace, paint, printJson, safe, safeLines } from "./support/terminal.js";
+import { renderDiagnostic } from "./diagnostics.js";
+import { InputError } from "../replay/input/input-error.js";
+import { formatPlace, safe, safeLines } from "../lib/terminal-text.js";
+import { paint, printJson } from "./terminal.js";
 
 const EXIT_BAD_INPUT = 2;
 const EXIT_INTERNAL = 3;

@@ -5,9 +5,9 @@ import type { Store } from "../engine/store/store.js";
 import { loadPolicy } from "../policy/compile.js";
 import type { ApiKey, JwtOptions, ServeOptions, ServerCredential, ServerLimits } from "../remote/index.js";
 import { LIMIT_NAMES } from "../remote/server/options.js";
-import { importFunctors } from "./support/functors.js";
-import { InputError } from "./support/input-error.js";
-import type { Field } from "./support/yaml-file.js";
+import { importFunctors } from "../replay/input/modules.js";
+import { InputError } from "../replay/input/input-error.js";
+import type { Field } from "../replay/input/yaml-file.js";
 
 export interface ServeFlags extends Partial<ServerLimits> {
   host?: string;
@@ -33,7 +33,7 @@ export interface ServeFlags extends Partial<ServerLimits> {
 }
 
 async function readFile(path: string, label: string): Promise<Field> {
-  return (await import("./support/yaml-file.js")).readYaml(path, label);
+  return (await import("../replay/input/yaml-file.js")).readYaml(path, label);
 }
 
 /** `${NAME}` stands for an environment variable, so that the file need hold no secret. */

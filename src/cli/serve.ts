@@ -1,7 +1,6 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import type { ServeFlags } from "./serve-options.js";
-import { functorsOption } from "./support/functors.js";
-import { collect } from "./support/session-options.js";
+import { collect, functorsOption } from "./options.js";
 
 function wholeNumber(text: string): number {
   if (/^\d+$/.test(text)) return Number(text);

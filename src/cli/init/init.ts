@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
-import { fileError, InputError } from "../support/input-error.js";
-import { print, printJson, safe } from "../support/terminal.js";
+import { fileError, InputError } from "../../replay/input/input-error.js";
+import { safe } from "../../lib/terminal-text.js";
+import { print, printJson } from "../terminal.js";
 import { type StarterTool, starterPolicy, starterScenarios } from "./starter.js";
 
 export interface InitOptions {

@@ -1,0 +1,106 @@
+import { writeFile } from "node:fs/promises";
+import { resolve } from "node:path";
+import type { SessionRecord } from "../engine/engine.js";
+import { loadPolicy } from "../policy/compile.js";
+import { loadConversation } from "../replay/load.js";
+import { importFunctors } from "../replay/input/modules.js";
+import { fileError, InputError } from "../replay/input/input-error.js";
+import type { SessionFlags } from "../replay/input/terms.js";
+import { openStore, readStoredSession } from "../replay/input/store.js";
+import { safe } from "../lib/terminal-text.js";
+import { paint, printJson } from "./terminal.js";
+import type { Message } from "../explain/messages.js";
+import { renderPage } from "../explain/page.js";
+import { buildReport, type Report } from "../explain/report.js";
+import { renderText } from "../explain/text.js";
+
+export interface ExplainFlags extends SessionFlags {
+  conversation?: string;
+  store?: string;
+  session?: string;
+  out?: string;
+  text?: boolean;
+  json?: boolean;
+  functors?: string;
+}
+
+const REPLAY_FLAGS = ["conversation", "facts", "principal", "role", "functors"] as const;
+
+async function load(
+  policy: string | undefined,
+  file: string | undefined,
+  flags: ExplainFlags,
+): Promise<SessionRecord> {
+  const { store, session } = flags;
+  if (policy !== undefined && file !== undefined && store === undefined && session === undefined) {
+    const functors = await importFunctors(flags.functors);
+    return (await loadConversation({ ...flags, file, policy: await loadPolicy(policy, { functors }) }))
+      .record;
+  }
+  if (policy !== undefined || store === undefined || session === undefined) {
+    throw new InputError(
+      "name a policy and a trace file, or else a stored session with --store and --session",
+    );
+  }
+  const misplaced = REPLAY_FLAGS.find((name) => flags[name] !== undefined);
+  if (misplaced)
+    throw new InputError(
+      `--${misplaced} is for a replayed conversation; a stored session is shown as it ran`,
+    );
+  const engine = await openStore(store);
+  try {
+    return await readStoredSession(engine, session, flags.tenant);
+  } finally {
+    await engine.close();
+  }
+}
+
+function toJson({ id, tenant, messages, findings, grants }: Report): unknown {
+  const brief = ({ index, id, agent, kind, preview }: Message): unknown => ({
+    number: index + 1,
+    id,
+    agent,
+    kind,
+    preview,
+  });
+  const decisions = findings.map(({ args, inputs, grounds, ...finding }) => ({
+    ...finding,
+    args: JSON.parse(args),
+    inputs: inputs.map(brief),
+    reasons: grounds.map(({ paths, ...ground }) => ({
+      ...ground,
+      paths: paths.map((path) => path.map(brief)),
+    })),
+  }));
+  return { session: id, tenant, messages: messages.length, decisions, grants };
+}
+
+export async function explain(
+  policy: string | undefined,
+  trace: string | undefined,
+  flags: ExplainFlags,
+): Promise<void> {
+  const printsOnly = flags.text || flags.json;
+  const out = flags.out ?? (printsOnly ? undefined : "explain.html");
+  if (out === "-" && printsOnly)
+    throw new InputError("--out - cannot share standard output with --text or --json");
+  const inputs = [policy, trace, flags.store, flags.facts, flags.functors];
+  if (out !== undefined && out !== "-" && inputs.some((input) => input && resolve(input) === resolve(out))) {
+    throw new InputError("the page would overwrite this input", { file: out });
+  }
+
+  const report = buildReport(await load(policy, trace, flags));
+  if (out === "-") {
+    process.stdout.write(renderPage(report));
+    return;
+  }
+  if (out !== undefined) {
+    // The page holds whatever the agents read.
+    await writeFile(out, renderPage(report), { mode: 0o600 }).catch((error: unknown) => {
+      throw fileError(error, out);
+    });
+  }
+  if (flags.json) printJson(toJson(report));
+  else process.stdout.write(renderText(report, paint));
+  if (out !== undefined) process.stderr.write(`\nWrote ${safe(out)}\n`);
+}

@@ -1,0 +1,17 @@
+import { type Command, Option } from "commander";
+
+export const jsonOption = (): Option => new Option("--json", "print the result as JSON");
+
+export const functorsOption = (): Option =>
+  new Option("--functors <module>", "a JavaScript module that exports the policy's custom functors by name");
+
+/** For an option that may be repeated. */
+export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+export function addSessionOptions(command: Command): Command {
+  return command
+    .option("--facts <file>", "session facts: a YAML or JSON list of [relation, a] or [relation, a, b]")
+    .option("--principal <name>", 'who the session runs as (default: "local")')
+    .option("--role <name>", "a role of the principal; may be repeated", collect)
+    .option("--tenant <name>", 'the session\'s tenant (default: "default")');
+}

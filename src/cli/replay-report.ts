@@ -1,0 +1,97 @@
+import { plural } from "../datalog/source.js";
+import { formatPlace, safe } from "../lib/terminal-text.js";
+import { paint, print } from "./terminal.js";
+import type { Counts, ReplayReport, ReportedCall, ReportedReason, RuleCount } from "../replay/report.js";
+
+const MAX_TEXT = 200;
+const MAX_LISTED = 5;
+const COLOURS = { allow: "green", ask: "yellow", deny: "red" } as const;
+
+const verdictText = (verdict: keyof typeof COLOURS): string => paint(COLOURS[verdict], verdict);
+const heading = (text: string): void => print("", paint("bold", text));
+const percent = (part: number, whole: number): string =>
+  `${whole === 0 ? 0 : ((100 * part) / whole).toFixed(1)}%`;
+const ruleName = ({ rule, code }: RuleCount | ReportedReason): string => (rule ? formatPlace(rule) : code);
+
+function listSome(items: string[]): string {
+  return (
+    items.slice(0, MAX_LISTED).join(", ") +
+    (items.length > MAX_LISTED ? ` and ${items.length - MAX_LISTED} more` : "")
+  );
+}
+
+function describeCounts({ conversations, unaffected, calls, allow, ask, deny }: Counts): string[] {
+  return [
+    `${plural(calls, "call")}: ${allow} allowed, ${ask} to be approved, ${deny} denied`,
+    `${unaffected} of ${plural(conversations, "conversation")} unaffected (${percent(unaffected, conversations)})`,
+  ];
+}
+
+function printReasons(reasons: ReportedReason[], prefix = ""): void {
+  for (const reason of reasons) {
+    print(`      ${prefix}${ruleName(reason)}: ${safe(reason.message, MAX_TEXT)}`);
+    const causes = reason.causes.map(
+      ({ message, tool }) => `message ${message}${tool ? ` (${safe(tool, MAX_TEXT)})` : ""}`,
+    );
+    if (causes.length > 0) print(paint("dim", `        because of ${listSome(causes)}`));
+  }
+}
+
+function printCall(call: ReportedCall, verdict: string): void {
+  const place = call.file === undefined ? "" : `${formatPlace(call)}  `;
+  print(
+    `  ${place}${safe(call.conversation, MAX_TEXT)}, message ${call.message}`,
+    `    ${verdict} ${safe(call.tool, MAX_TEXT)} ${safe(JSON.stringify(call.args), MAX_TEXT)}`,
+  );
+  printReasons(call.reasons);
+}
+
+function printRest(shown: number, total: number): void {
+  if (total > shown) print(`  ... and ${total - shown} more; raise --limit or use --json`);
+}
+
+export function printReport(report: ReplayReport): void {
+  const { comparison, refusals, groups, rules } = report;
+  if (comparison && comparison.changed > 0) {
+    heading("Changed calls");
+    for (const change of comparison.changes) {
+      printCall(change, `${verdictText(change.before.verdict)} -> ${verdictText(change.verdict)}`);
+      printReasons(change.before.reasons, "was ");
+    }
+    printRest(comparison.changes.length, comparison.changed);
+  } else if (!comparison && report.allow < report.calls) {
+    heading("Refused calls");
+    for (const call of refusals) printCall(call, verdictText(call.verdict));
+    printRest(refusals.length, report.ask + report.deny);
+  }
+
+  if (rules.length > 0) heading("By rule");
+  for (const count of rules) {
+    const tools = Object.entries(count.tools).sort(([, first], [, second]) => second - first);
+    print(
+      `  ${ruleName(count)}${count.varies ? ", for example" : ""}: ${safe(count.message, MAX_TEXT)}`,
+      `    ${plural(count.calls, "call")} in ${plural(count.conversations, "conversation")}: ${listSome(tools.map(([tool, calls]) => `${safe(tool, MAX_TEXT)} ${calls}`))}`,
+    );
+  }
+
+  if (groups) heading("By group");
+  for (const [name, counts] of Object.entries(groups ?? {}))
+    print(`  ${safe(name, MAX_TEXT)}: ${describeCounts(counts).join("; ")}`);
+
+  heading("Summary");
+  const transitions = Object.entries(comparison?.transitions ?? {}).map(
+    ([name, count]) => `${count} ${name}`,
+  );
+  const lines = [
+    ...describeCounts(report),
+    comparison &&
+      `${plural(comparison.changed, "verdict")} changed${transitions.length > 0 ? `: ${transitions.join(", ")}` : ""}`,
+    report.malformedCalls > 0 &&
+      `${plural(report.malformedCalls, "call")} not checked: the arguments are not JSON`,
+    report.unpairedResults > 0 &&
+      `${plural(report.unpairedResults, "result")} with no matching call, taken as unattributed input`,
+    report.failures > 0 &&
+      paint("red", `${plural(report.failures, "check")} failed to evaluate, which stops a live run`),
+  ];
+  print(...lines.filter((line) => typeof line === "string").map((line) => `  ${line}`));
+}

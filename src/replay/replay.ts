@@ -1,0 +1,114 @@
+import { compileUploadedPolicy, loadPolicy } from "../policy/compile.js";
+import { PATH, valueAt } from "../policy/functors/json-path.js";
+import type { Json } from "../policy/functors/json-text.js";
+import type { Policy } from "../policy/types.js";
+import { findFiles } from "./input/files.js";
+import { type CustomFunctors, importFunctors } from "./input/modules.js";
+import { InputError } from "./input/input-error.js";
+import { Recorder } from "./recorder.js";
+import { type SessionFlags, type SessionTerms, sessionTerms } from "./input/terms.js";
+import { openStore, readStoredSession } from "./input/store.js";
+import { type Conversation, readConversations } from "./logs/conversations.js";
+import { type Counts, type Origin, type ReplayReport, Tally } from "./report.js";
+import { type Replayed, replayMessages } from "./run.js";
+import { replayStored } from "./stored.js";
+
+export interface ReplayOptions extends SessionFlags {
+  against?: string;
+  againstStored?: boolean;
+  store?: string;
+  session?: string[];
+  conversation?: string[];
+  groupBy?: string;
+  /** How many calls to list in full. */
+  limit: number;
+  functors?: string;
+}
+
+/** One conversation, wherever it is kept. */
+interface Subject {
+  origin: Origin;
+  terms: SessionTerms;
+  run: (recorder: Recorder) => Promise<Replayed>;
+  group?: string | undefined;
+  storedPolicy?: Policy | undefined;
+}
+
+function groupOf({ fields }: Conversation, path: string): string {
+  const value = valueAt(fields as Json, PATH.parse(path));
+  return typeof value === "string" ? value : (JSON.stringify(value) ?? "(none)");
+}
+
+async function* fromFiles(paths: string[], options: ReplayOptions): AsyncGenerator<Subject> {
+  const terms = await sessionTerms(options);
+  const named = await findFiles(
+    paths.filter((path) => path !== "-"),
+    /\.(?:json|jsonl|ndjson)(?:\.gz)?$/,
+    "JSON or JSON Lines file",
+  );
+  const unseen = new Set(options.conversation);
+  for (const path of paths.includes("-") ? ["-", ...named] : named) {
+    for await (const conversation of readConversations(path)) {
+      const { id, file, line, messages } = conversation;
+      if (options.conversation && !options.conversation.includes(id)) continue;
+      unseen.delete(id);
+      const group = options.groupBy === undefined ? undefined : groupOf(conversation, options.groupBy);
+      yield {
+        origin: { conversation: id, file, line },
+        terms,
+        group,
+        run: (recorder) => replayMessages(recorder, messages),
+      };
+    }
+  }
+  for (const id of unseen) throw new InputError(`no conversation has the id ${JSON.stringify(id)}`);
+}
+
+async function* fromStore(
+  location: string,
+  options: ReplayOptions,
+  functors: CustomFunctors,
+): AsyncGenerator<Subject> {
+  const engine = await openStore(location);
+  try {
+    for (const id of options.session ?? []) {
+      const record = await readStoredSession(engine, id, options.tenant);
+      const { policySource, ...bound } = record.binding ?? { policySource: undefined, facts: [] };
+      if (options.againstStored && policySource === undefined) {
+        throw new InputError(`the session ${JSON.stringify(id)} has no policy stored with it`);
+      }
+      yield {
+        origin: { conversation: id },
+        terms: await sessionTerms(options, { ...bound, tenant: record.tenant }),
+        storedPolicy: options.againstStored
+          ? compileUploadedPolicy(policySource ?? "", { functors, file: "stored policy" })
+          : undefined,
+        run: (recorder) => replayStored(recorder, record),
+      };
+    }
+  } finally {
+    await engine.close();
+  }
+}
+
+/** Replays the files at `traces`, or else the stored sessions that `options` name. */
+export async function replayAll(
+  policyPath: string,
+  traces: string[],
+  options: ReplayOptions,
+  onProgress: (counts: Counts) => void,
+): Promise<ReplayReport> {
+  const functors = await importFunctors(options.functors);
+  const policy = await loadPolicy(policyPath, { functors });
+  const against = options.against === undefined ? undefined : await loadPolicy(options.against, { functors });
+  const subjects =
+    options.store === undefined ? fromFiles(traces, options) : fromStore(options.store, options, functors);
+  const tally = new Tally(options.limit);
+  for await (const { origin, terms, run, group, storedPolicy } of subjects) {
+    const baseline = storedPolicy ?? against;
+    const now = await run(await Recorder.open(policy, terms));
+    tally.add(origin, now, baseline && (await run(await Recorder.open(baseline, terms))), group);
+    onProgress(tally.counts);
+  }
+  return tally.finish();
+}

@@ -308,3 +308,29 @@ describe("the shipped policies have no warnings", () => {
   test("included together", () =>
     expect(warnings(...files.map((name) => `#include "forebear/${name}"`))).toEqual([]));
 });
+
+describe("prefixes of paths", () => {
+  const allow = (field, test) =>
+    `IsAuthorized(i) :- Call(i, "read"), ArgString(i, "${field}", v), ${test} = 1.`;
+  cases({
+    "a folder as the prefix": [
+      `${allow("target", '@str_starts_with(v, "/work")')} // <- path_prefix`,
+      `${allow("target", '@str_starts_with(v, "docs/")')} // <- path_prefix`,
+    ],
+    "a folder from a fact": [
+      ".decl Root(folder: symbol)",
+      'Root("/work/").',
+      `${allow("target", "Root(r), @str_starts_with(v, r)")} // <- path_prefix`,
+    ],
+    "an argument that is named as a path": [
+      `${allow("filePath", 'PolicyMetadata("root", r, _), @str_starts_with(v, r)')} // <- path_prefix`,
+      allow("profile", 'PolicyMetadata("root", r, _), @str_starts_with(v, r)'),
+    ],
+    "other prefixes": [
+      allow("url", '@str_starts_with(v, "https://example.com/")'),
+      allow("url", '@str_starts_with(@url_path(v), "/v1/")'),
+      allow("id", '@str_starts_with(v, "INV-")'),
+      allow("path", '@path_within(v, "/work")'),
+    ],
+  });
+});

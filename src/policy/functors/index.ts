@@ -2,7 +2,9 @@ import type { Functor, Generator, PrimitiveType, Value } from "../../datalog/hos
 import { emailAddress, emailDomain, recipients } from "./email.js";
 import { JSON_FUNCTORS, JSON_GENERATORS } from "./json.js";
 import { isStrictJson } from "./json-text.js";
+import { pathFrom, pathWithin } from "./path.js";
 import { comparableEmail, comparableUrl, PROSE, type Prose } from "./prose.js";
+import { shellFindings } from "./shell/findings.js";
 import { asciiLower } from "./strings.js";
 import { hoursBetween } from "./time.js";
 import {
@@ -79,6 +81,8 @@ export const EXTRA_FUNCTORS: Record<string, Functor> = {
   url_scheme: ofSymbols("symbol", urlScheme),
   url_path: ofSymbols("symbol", urlPath),
   host_in_domain: ofSymbols("unsigned", hostInDomain),
+  path_within: ofSymbols("unsigned", pathWithin),
+  path_from: ofSymbols("symbol", pathFrom),
   email_address: ofSymbols("symbol", emailAddress),
   email_domain: ofSymbols("symbol", emailDomain),
   text_has_token: {
@@ -100,6 +104,11 @@ export const GENERATORS: Record<string, Generator> = {
     inputs: ["symbol"],
     outputs: ["symbol"],
     rows: (field: string) => column(recipients(field)),
+  },
+  ShellFinding: {
+    inputs: [{ parse: shellFindings }],
+    outputs: ["symbol", "symbol"],
+    rows: (findings: string[][]) => findings,
   },
   TextUrl: { inputs: [PROSE], outputs: ["symbol"], rows: (text: Prose) => column(text.urls) },
   TextWord: { inputs: [PROSE], outputs: ["symbol"], rows: (text: Prose) => column(text.words) },

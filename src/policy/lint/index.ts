@@ -4,6 +4,7 @@ import { lintAnnotations } from "./annotations.js";
 import { lintAskRules, lintIneffective, lintUnderived } from "./dead-rules.js";
 import { lintDefaults } from "./defaults.js";
 import { lintGates } from "./gates.js";
+import { lintPathPrefixes } from "./path-prefixes.js";
 import { type Finding, RuleGraph } from "./rule-graph.js";
 import { lintSums } from "./sums.js";
 import { lintTaint } from "./taint.js";
@@ -16,6 +17,7 @@ const LINTS = [
   lintTaint,
   lintUnderived,
   lintSums,
+  lintPathPrefixes,
   lintIneffective,
 ];
 

@@ -225,7 +225,7 @@ export class MissingField {
   }
 }
 
-const PREDICATES = /^(?:str_contains|str_starts_with|host_in_domain|text_has_\w+)$/;
+const PREDICATES = /^(?:str_contains|str_starts_with|host_in_domain|path_within|text_has_\w+)$/;
 
 /** What a function gives when one argument is the default. Arithmetic is taken to keep a -1 small. */
 function applyToDefault(name: string, value: Value, emptyNeedle: boolean): Value | undefined {

@@ -47,6 +47,21 @@ export interface Slice {
   edges: (InputEdge & { destination: string })[];
 }
 
+/** Which taint `carryTaint` carries. */
+export interface TaintScope {
+  /** That of these nodes and their ancestors. Default: that of the whole session. */
+  from?: readonly string[] | undefined;
+  /** Less that which these nodes already have. */
+  except?: readonly string[] | undefined;
+}
+
+/** A passage of a text, from `start` up to `end` in UTF-16 units, that was first written in `node`. */
+export interface Quote {
+  node: string;
+  start: number;
+  end: number;
+}
+
 /** A bound session. Failures are `EngineError`, or `PolicyError` if the policy fails to evaluate. */
 export interface EngineSession {
   readonly key: SessionKey;
@@ -62,6 +77,13 @@ export interface EngineSession {
   slice(node: string, maxDepth?: number): Promise<Slice>;
   /** Releases this handle. Other handles on a named session go on, and its graph stays. */
   end(): Promise<void>;
+  /**
+   * Records a node that has the taint of others and none of their evidence. Undefined if there is no taint to
+   * carry. What was behind released findings stays so.
+   */
+  carryTaint?(scope: TaintScope): Promise<string | undefined>;
+  /** For each text, the passages that a model, middleware or a declared source wrote before any user did. */
+  findQuotes?(texts: readonly string[]): Promise<Quote[][]>;
   /**
    * Keeps a decision for later explanation, replacing one with the same id. Absent if the engine cannot.
    * `beforeResolve` says that the caller is about to record something. The decision may then wait for that call,

@@ -3,8 +3,9 @@ import { EngineError } from "../errors.js";
 import type { Action, Fact, Policy, PolicyContext, Ruling } from "../policy/types.js";
 import type { Decision } from "./decision.js";
 import { type Credentials, Egress } from "./egress.js";
-import type { SessionRecord, Slice, Snapshot } from "./engine.js";
+import type { Quote, SessionRecord, Slice, Snapshot, TaintScope } from "./engine.js";
 import { resolveBatch } from "./graph/batch.js";
+import { findQuotes } from "./graph/quotes.js";
 import { cellsOf, SessionGraph } from "./graph/session-graph.js";
 import { missingNode, sliceGraph } from "./graph/slice.js";
 import { quote, reject } from "./graph/snapshot-rules.js";
@@ -19,6 +20,7 @@ import {
   findInputs,
   goneSession,
   readRecord,
+  recordTaint,
 } from "./operations.js";
 import { RecentCache } from "./recent-cache.js";
 import { memoryStore } from "./store/memory-store.js";
@@ -148,6 +150,16 @@ export class SessionHost {
     return this.#write(caller, id, ({ graph }) => ({
       result: resolveBatch(graph, keyOf(caller, id), caller.principal, snapshots),
     }));
+  }
+
+  async carryTaint(caller: Caller, id: string, scope: TaintScope): Promise<string | undefined> {
+    return this.#write(caller, id, ({ graph }) => ({
+      result: recordTaint(graph, keyOf(caller, id), caller.principal, scope),
+    }));
+  }
+
+  findQuotes(caller: Caller, id: string, texts: readonly string[]): Promise<Quote[][]> {
+    return this.#read(caller, id, (state) => texts.map((text) => findQuotes(state?.graph.nodes ?? [], text)));
   }
 
   async saveDecision(caller: Caller, id: string, decision: Decision): Promise<void> {

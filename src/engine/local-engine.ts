@@ -2,8 +2,10 @@ import { EngineError } from "../errors.js";
 import type { Action, Fact, Policy, PolicyContext, Ruling } from "../policy/types.js";
 import type { Decision } from "./decision.js";
 import { type Credentials, Egress } from "./egress.js";
-import type { Binding, Engine, EngineSession, Slice, Snapshot } from "./engine.js";
+import type { Binding, Engine, EngineSession, Quote, Slice, Snapshot, TaintScope } from "./engine.js";
 import { resolveBatch } from "./graph/batch.js";
+import { findQuotes } from "./graph/quotes.js";
+import type { SessionGraph } from "./graph/session-graph.js";
 import { sliceGraph } from "./graph/slice.js";
 import { quote } from "./graph/snapshot-rules.js";
 import type { Ledger, SessionKey } from "./ledger.js";
@@ -17,6 +19,7 @@ import {
   findInputs,
   goneSession,
   readRecord,
+  recordTaint,
 } from "./operations.js";
 import { withRuleText } from "./rule-text.js";
 import { memoryStore } from "./store/memory-store.js";
@@ -77,15 +80,18 @@ class LocalSession implements EngineSession {
     });
   }
 
-  async resolve(snapshots: readonly Snapshot[]): Promise<string[]> {
-    const { store, limits } = this.#services;
-    return store.update(this.key, (state) => {
-      const { graph } = this.#open(state);
-      const known = graph.nodes.length;
-      const result = resolveBatch(graph, this.key, this.principal, snapshots);
-      if (graph.nodes.length > known) enforceSize(state, limits);
-      return { result };
-    });
+  resolve(snapshots: readonly Snapshot[]): Promise<string[]> {
+    return this.#grow((graph) => resolveBatch(graph, this.key, this.principal, snapshots));
+  }
+
+  carryTaint(scope: TaintScope): Promise<string | undefined> {
+    return this.#grow((graph) => recordTaint(graph, this.key, this.principal, scope));
+  }
+
+  async findQuotes(texts: readonly string[]): Promise<Quote[][]> {
+    return this.#services.store.view(this.key, (state) =>
+      texts.map((text) => findQuotes(this.#open(state).graph.nodes, text)),
+    );
   }
 
   async check(inputs: readonly string[], actions: readonly Action[]): Promise<Ruling[]> {
@@ -127,6 +133,17 @@ class LocalSession implements EngineSession {
     if (this.#ended) return;
     this.#ended = true;
     if (!this.#named) await this.#services.store.delete(this.key, true);
+  }
+
+  async #grow<T>(add: (graph: SessionGraph) => T): Promise<T> {
+    const { store, limits } = this.#services;
+    return store.update(this.key, (state) => {
+      const { graph } = this.#open(state);
+      const known = graph.nodes.length;
+      const result = add(graph);
+      if (graph.nodes.length > known) enforceSize(state, limits);
+      return { result };
+    });
   }
 
   #kept(state: SessionState | undefined): SessionState {

@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { EngineError } from "../errors.js";
-import type { GraphNode } from "../policy/graph-view.js";
 import type { Fact } from "../policy/types.js";
 import type { Decision } from "./decision.js";
-import type { Binding, SessionRecord } from "./engine.js";
-import type { SessionGraph } from "./graph/session-graph.js";
+import type { Binding, SessionRecord, TaintScope } from "./engine.js";
+import { resolveBatch } from "./graph/batch.js";
+import type { Node, SessionGraph } from "./graph/session-graph.js";
 import { storedNode } from "./graph/slice.js";
 import { quote } from "./graph/snapshot-rules.js";
+import { carryTaint } from "./graph/taint.js";
 import type { SessionKey } from "./ledger.js";
 import { type Change, factBytes, type SessionState, type StoredBinding } from "./store/session-state.js";
 import { requirePositive, type Store } from "./store/store.js";
@@ -77,12 +78,27 @@ export function goneSession(id: string): EngineError {
   return new EngineError("not_found", `The session ${quote(id)} was deleted or has expired.`);
 }
 
-export function findInputs(graph: SessionGraph, inputs: readonly string[]): GraphNode[] {
+export function findInputs(graph: SessionGraph, inputs: readonly string[]): Node[] {
   return inputs.map((id) => {
     const node = graph.find(id);
     if (node) return node;
     throw new EngineError("unknown_node", `The input ${quote(String(id))} is not a node of this session.`);
   });
+}
+
+export function recordTaint(
+  graph: SessionGraph,
+  key: SessionKey,
+  principal: string,
+  { from, except = [] }: TaintScope,
+): string | undefined {
+  return carryTaint(
+    graph,
+    from && findInputs(graph, from),
+    findInputs(graph, except),
+    (alias, content, inputs) =>
+      resolveBatch(graph, key, principal, [{ alias, content, inputs }])[0] as string,
+  );
 }
 
 function describe(state: SessionState): Omit<SessionRecord, "id" | "tenant" | "ledger"> {

@@ -6,9 +6,9 @@ import { type Run, remember } from "../datalog/run.js";
 import { indexKey, NO_ROWS, Table } from "../datalog/table.js";
 import { Compound, type Datum, RECORD_TAG, type Tuple } from "../datalog/values.js";
 import { type Check, messageRecord } from "./check.js";
-import { JSON_TEXT, member } from "./functors/json-text.js";
 import type { GraphNode, InputList, NodeSet } from "./graph-view.js";
 import { readNotes } from "./node-notes.js";
+import { isFromUser, isUnattributed, outputsOf, textsOf } from "./node-text.js";
 
 const nodesOf = (run: Run): readonly GraphNode[] => (run as Check).query.graph.nodes;
 const findNode = (run: Run, id: Datum | undefined): GraphNode | undefined =>
@@ -50,11 +50,8 @@ function sparse(rowsOf: RowsOf, scanCost: number = Cost.logScan): View {
 }
 
 /** A relation (id, value) with a row for nearly every node, which would be wasteful to collect. */
-function dense(valueOf: (node: GraphNode) => Datum | undefined): View {
-  const rowsOf: RowsOf = (node) => {
-    const value = valueOf(node);
-    return value === undefined ? NO_ROWS : [[node.id, value]];
-  };
+function dense(valuesOf: (node: GraphNode) => readonly Datum[]): View {
+  const rowsOf: RowsOf = (node) => valuesOf(node).map((value) => [node.id, value]);
   return {
     depends: Depends.log,
     keyColumn: 0,
@@ -137,14 +134,6 @@ const PATHS: View = {
   }),
 };
 
-const UNATTRIBUTED = "unattributed external input";
-
-function isUnattributed({ content: { text } }: GraphNode): boolean {
-  if (!text?.includes("provenance")) return false;
-  const envelope = JSON_TEXT.parse(text);
-  return member(envelope, "provenance") === UNATTRIBUTED || member(envelope, "s:provenance") === UNATTRIBUTED;
-}
-
 const nodesWhere = (holds: (node: GraphNode) => boolean, scanCost: number): View =>
   sparse((node) => (holds(node) ? [[node.id]] : NO_ROWS), scanCost);
 
@@ -170,25 +159,18 @@ export const GRAPH_VIEWS: Record<string, View> = {
   ),
   EdgePrincipal: edges((_, { principal }) => principal || undefined),
   EdgeEntity: edges(({ entity }) => entity),
-  SentMessage: dense(({ content, principal }) => messageRecord(content, principal)),
-  MessageMetadata: dense(({ content }) => content.metadata),
-  Contents: dense(({ content }) => content.text ?? ""),
+  SentMessage: dense(({ content, principal }) => [messageRecord(content, principal)]),
+  MessageMetadata: dense(({ content: { metadata } }) => (metadata === undefined ? [] : [metadata])),
+  Contents: dense(textsOf),
   ToolResult: sparse(({ id, content: { derivedFrom } }) =>
     derivedFrom ? [[id, derivedFrom.name, derivedFrom.arguments]] : NO_ROWS,
   ),
-  ToolOutput: sparse(({ id, content }) =>
-    [...new Set([readNotes(content).output, content.derivedFrom?.name])].flatMap((name) =>
-      name === undefined ? [] : [[id, name]],
-    ),
-  ),
+  ToolOutput: sparse((node) => outputsOf(node).map((name) => [node.id, name])),
   ApprovedBy: sparse(({ id, content }) => {
     const { approvedBy } = readNotes(content);
     return approvedBy === undefined ? NO_ROWS : [[id, approvedBy]];
   }, Cost.logSelected),
   Released: nodesWhere(({ content }) => readNotes(content).released === true, Cost.logSelected),
   _Unattributed: nodesWhere(isUnattributed, Cost.logSelected),
-  _FromUser: nodesWhere(
-    (node) => node.content.role === "user" && !node.inputs && !isUnattributed(node),
-    Cost.logSelected + 1,
-  ),
+  _FromUser: nodesWhere(isFromUser, Cost.logSelected + 1),
 };

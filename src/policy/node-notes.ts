@@ -12,6 +12,10 @@ export interface NodeNotes {
   approvedBy?: string;
   /** The node holds a sub-agent's validated findings, which have no free text. */
   released?: true;
+  /** The text came by no tool call: the app declared it untrusted, or a user attached it. */
+  declared?: true;
+  /** The source whose taint this node carries into a later run. */
+  copyOf?: string;
 }
 
 const PREFIX = '{"forebear":';
@@ -20,8 +24,8 @@ const FLAT_OBJECT = /\{(?:"(?:[^"\\]|\\.)*"|[^"{}])*\}/y;
 
 /** Puts `notes` in front of `metadata`, the JSON text of an object. */
 export function withNotes(notes: NodeNotes, metadata = "{}"): string {
-  const { approvedBy, output, released } = notes;
-  const encoded = JSON.stringify({ approvedBy, output, released });
+  const { approvedBy, output, released, declared, copyOf } = notes;
+  const encoded = JSON.stringify({ approvedBy, output, released, declared, copyOf });
   if (encoded === "{}") return metadata;
   return PREFIX + encoded + (metadata === "{}" ? "}" : `,${metadata.slice(1)}`);
 }
@@ -31,11 +35,15 @@ export function readNotes({ metadata }: NodeContent): NodeNotes {
   if (!metadata?.startsWith(PREFIX)) return NO_NOTES;
   FLAT_OBJECT.lastIndex = PREFIX.length;
   try {
-    const { output, approvedBy, released } = JSON.parse(FLAT_OBJECT.exec(metadata)?.[0] ?? "{}");
+    const { output, approvedBy, released, declared, copyOf } = JSON.parse(
+      FLAT_OBJECT.exec(metadata)?.[0] ?? "{}",
+    );
     return {
       ...(typeof output === "string" && { output }),
       ...(typeof approvedBy === "string" && { approvedBy }),
       ...(released === true && { released }),
+      ...(declared === true && { declared }),
+      ...(typeof copyOf === "string" && { copyOf }),
     };
   } catch {
     return NO_NOTES;

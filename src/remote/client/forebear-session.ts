@@ -1,6 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Decision } from "../../engine/decision.js";
-import type { Binding, EngineSession, Slice, Snapshot } from "../../engine/engine.js";
+import type { Binding, EngineSession, Quote, Slice, Snapshot, TaintScope } from "../../engine/engine.js";
 import type { Ledger, SessionKey } from "../../engine/ledger.js";
 import { withRuleText } from "../../engine/rule-text.js";
 import type { Action, Fact, Ruling } from "../../policy/types.js";
@@ -21,7 +21,8 @@ import { KnownLists } from "./known-lists.js";
 import { remoteLedger } from "./ledger.js";
 import { receiveResponse, toRequest } from "./send.js";
 
-const { bind, resolve, check, send, slice, saveDecision, deleteSession } = Engine.method;
+const { bind, resolve, carryTaint, findQuotes, check, send, slice, saveDecision, deleteSession } =
+  Engine.method;
 
 type Terms = MessageInitShape<typeof TermsSchema>;
 type CheckRequest = MessageInitShape<typeof CheckRequestSchema>;
@@ -82,6 +83,17 @@ export class ForebearSession implements EngineSession {
     } finally {
       if (carried) carried.isOnItsWay = false;
     }
+  }
+
+  async carryTaint({ from, except = [] }: TaintScope): Promise<string | undefined> {
+    const request = { session: this.#open(), from: from && { ids: [...from] }, except: [...except] };
+    return (await this.#connection.call(carryTaint, request, IDEMPOTENT)).value;
+  }
+
+  async findQuotes(texts: readonly string[]): Promise<Quote[][]> {
+    const request = { session: this.#open(), texts: [...texts] };
+    const answer = await this.#connection.call(findQuotes, request, IDEMPOTENT);
+    return onePerAction(answer.texts, texts).map(({ quotes }) => quotes);
   }
 
   async check(inputs: readonly string[], actions: readonly Action[]): Promise<Ruling[]> {

@@ -131,6 +131,16 @@ function addEngine(router: Router, sessions: Sessions, proxy: HttpProxy): void {
     return { ids: await host.resolve(...at, await fromSnapshots(sessions, at, request.snapshots)) };
   });
 
+  router.unary(method.carryTaint, { role: ROLES.writer }, async ({ session, from, except }, caller) => ({
+    value: await host.carryTaint(...target(caller, session), { from: from?.ids, except }),
+  }));
+
+  router.unary(method.findQuotes, { role: ROLES.writer }, async ({ session, texts }, caller) => {
+    sessions.requireBatch(texts.length, "texts");
+    const found = await host.findQuotes(...target(caller, session), texts);
+    return { texts: found.map((quotes) => ({ quotes })) };
+  });
+
   router.unary(method.check, { role: ROLES.user }, async (request, caller) => {
     const { at, inputs, terms } = await readCheck(sessions, request, caller);
     return {

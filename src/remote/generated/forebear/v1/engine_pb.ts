@@ -12,7 +12,7 @@
 
 import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Edge, Event, GraphSchema, IDsSchema } from "../../sasy/observability_pb.js";
+import type { Edge, Event, GraphSchema, IDs, IDsSchema } from "../../sasy/observability_pb.js";
 import { file_sasy_observability } from "../../sasy/observability_pb.js";
 import type { Action, PolicyMetadataFact } from "../../sasy/policy_engine_pb.js";
 import { file_sasy_policy_engine } from "../../sasy/policy_engine_pb.js";
@@ -24,7 +24,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file forebear/v1/engine.proto.
  */
 export const file_forebear_v1_engine: GenFile = /*@__PURE__*/
-  fileDesc("Chhmb3JlYmVhci92MS9lbmdpbmUucHJvdG8SC2ZvcmViZWFyLnYxIgcKBUVtcHR5Ii0KCElkZW50aXR5EhEKCXByaW5jaXBhbBgBIAEoCRIOCgZ0ZW5hbnQYAiABKAkiLQoKU2Vzc2lvblJlZhIKCgJpZBgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoCSKJAQoFVGVybXMSFQoNcG9saWN5X3NvdXJjZRgBIAEoCRIwCgVmYWN0cxgCIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0EhMKBmVudGl0eRgDIAEoCUgAiAEBEhcKD2N1c3RvbV9mdW5jdG9ycxgEIAMoCUIJCgdfZW50aXR5IlMKC0JpbmRSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkSIQoFdGVybXMYAiABKAsyEi5mb3JlYmVhci52MS5UZXJtcxINCgVuYW1lZBgDIAEoCCJeCgxCaW5kUmVzcG9uc2USJwoIaWRlbnRpdHkYASABKAsyFS5mb3JlYmVhci52MS5JZGVudGl0eRITCgtpbmNhcm5hdGlvbhgCIAEoCRIQCgh0ZXJtc19pZBgDIAEoCSImCgZQcmVmaXgSDAoEbm9kZRgBIAEoCRIOCgZsZW5ndGgYAiABKA0iQAoFSW5wdXQSDgoGc291cmNlGAEgASgJEicKCmF0dHJpYnV0ZXMYAiABKAsyEy5vYnNlcnZhYmlsaXR5LkVkZ2UixgEKCFNuYXBzaG90EiMKBWV2ZW50GAEgASgLMhQub2JzZXJ2YWJpbGl0eS5FdmVudBIUCgdiYXNlX2lkGAIgASgJSACIAQESGQoMY29udGVudF9oYXNoGAMgASgMSAGIAQESIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4EiIKBmlucHV0cxgFIAMoCzISLmZvcmViZWFyLnYxLklucHV0QgoKCF9iYXNlX2lkQg8KDV9jb250ZW50X2hhc2gikgEKDlJlc29sdmVSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEigKCXNuYXBzaG90cxgCIAMoCzIVLmZvcmViZWFyLnYxLlNuYXBzaG90EhoKDWRlY2lzaW9uX2pzb24YAyABKAlIAIgBAUIQCg5fZGVjaXNpb25fanNvbiLKAQoMQ2hlY2tSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEhAKCHRlcm1zX2lkGAIgASgJEiEKBXRlcm1zGAMgASgLMhIuZm9yZWJlYXIudjEuVGVybXMSIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4Eg4KBmlucHV0cxgFIAMoCRImCgdhY3Rpb25zGAYgAygLMhUucG9saWN5X2VuZ2luZS5BY3Rpb24iiAEKC1NlbmRSZXF1ZXN0EigKBWNoZWNrGAEgASgLMhkuZm9yZWJlYXIudjEuQ2hlY2tSZXF1ZXN0Eh0KB3JlcXVlc3QYAiABKAsyDC5CYXNlUmVxdWVzdBIwCgVmYWN0cxgDIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0Ij8KBUNhdXNlEgwKBG5vZGUYASABKAkSEQoEdG9vbBgCIAEoCUgAiAEBEgwKBHBhdGgYAyADKAlCBwoFX3Rvb2wiMAoEUnVsZRIRCgRmaWxlGAEgASgJSACIAQESDAoEbGluZRgCIAEoDUIHCgVfZmlsZSKUAQoGUmVhc29uEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIfCgRydWxlGAMgASgLMhEuZm9yZWJlYXIudjEuUnVsZRIiCgZjYXVzZXMYBCADKAsyEi5mb3JlYmVhci52MS5DYXVzZRImCgthbGxvd19ydWxlcxgFIAMoCzIRLmZvcmViZWFyLnYxLlJ1bGUikwEKBlJ1bGluZxIlCgd2ZXJkaWN0GAEgASgOMhQuZm9yZWJlYXIudjEuVmVyZGljdBIkCgdyZWFzb25zGAIgAygLMhMuZm9yZWJlYXIudjEuUmVhc29uEhMKC3N1Z2dlc3Rpb25zGAMgAygJEhIKCnRyYW5zZm9ybXMYBCADKAkSEwoLcGFzc3Rocm91Z2gYBSABKAgiNQoNQ2hlY2tSZXNwb25zZRIkCgdydWxpbmdzGAEgAygLMhMuZm9yZWJlYXIudjEuUnVsaW5nImwKDFNsaWNlUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIMCgRub2RlGAIgASgJEhYKCW1heF9kZXB0aBgDIAEoDUgAiAEBQgwKCl9tYXhfZGVwdGgiVgoTU2F2ZURlY2lzaW9uUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIVCg1kZWNpc2lvbl9qc29uGAIgASgJIkoKDURlbGV0ZVJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSDwoHcm91dGluZRgCIAEoCCIVCgVQaWVjZRIMCgRkYXRhGAEgASgMIiMKBUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCSIuCgdFbnRyaWVzEiMKB2VudHJpZXMYASADKAsyEi5mb3JlYmVhci52MS5FbnRyeSIlCgVWYWx1ZRISCgV2YWx1ZRgBIAEoCUgAiAEBQggKBl92YWx1ZSIsCgZWYWx1ZXMSIgoGdmFsdWVzGAEgAygLMhIuZm9yZWJlYXIudjEuVmFsdWUiWwoMRW50cnlSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEiEKBWVudHJ5GAIgASgLMhIuZm9yZWJlYXIudjEuRW50cnkiRQoLUmVhZFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSDAoEa2V5cxgCIAMoCSJHCgtMaXN0UmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIOCgZwcmVmaXgYAiABKAkiNAoGQ2hhcmdlEgsKA2tleRgBIAEoCRIOCgZhbW91bnQYAiABKAESDQoFbGltaXQYAyABKAEibgoMU3BlbmRSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEiQKB2NoYXJnZXMYAiADKAsyEy5mb3JlYmVhci52MS5DaGFyZ2USDgoGdW5sZXNzGAMgAygJKlgKB1ZlcmRpY3QSFwoTVkVSRElDVF9VTlNQRUNJRklFRBAAEhEKDVZFUkRJQ1RfQUxMT1cQARIQCgxWRVJESUNUX0RFTlkQAhIPCgtWRVJESUNUX0FTSxADMqoECgZFbmdpbmUSNQoISWRlbnRpZnkSEi5mb3JlYmVhci52MS5FbXB0eRoVLmZvcmViZWFyLnYxLklkZW50aXR5EjsKBEJpbmQSGC5mb3JlYmVhci52MS5CaW5kUmVxdWVzdBoZLmZvcmViZWFyLnYxLkJpbmRSZXNwb25zZRI6CgdSZXNvbHZlEhsuZm9yZWJlYXIudjEuUmVzb2x2ZVJlcXVlc3QaEi5vYnNlcnZhYmlsaXR5LklEcxI+CgVDaGVjaxIZLmZvcmViZWFyLnYxLkNoZWNrUmVxdWVzdBoaLmZvcmViZWFyLnYxLkNoZWNrUmVzcG9uc2USMQoEU2VuZBIYLmZvcmViZWFyLnYxLlNlbmRSZXF1ZXN0Gg0uSFRUUFJlc3BvbnNlMAESOAoFU2xpY2USGS5mb3JlYmVhci52MS5TbGljZVJlcXVlc3QaFC5vYnNlcnZhYmlsaXR5LkdyYXBoEkQKDFNhdmVEZWNpc2lvbhIgLmZvcmViZWFyLnYxLlNhdmVEZWNpc2lvblJlcXVlc3QaEi5mb3JlYmVhci52MS5FbXB0eRI8CgtSZWFkU2Vzc2lvbhIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYaEi5mb3JlYmVhci52MS5QaWVjZTABEj8KDURlbGV0ZVNlc3Npb24SGi5mb3JlYmVhci52MS5EZWxldGVSZXF1ZXN0GhIuZm9yZWJlYXIudjEuRW1wdHkynQIKBkxlZGdlchI2CgVDbGFpbRIZLmZvcmViZWFyLnYxLkVudHJ5UmVxdWVzdBoSLmZvcmViZWFyLnYxLlZhbHVlEjQKA1B1dBIZLmZvcmViZWFyLnYxLkVudHJ5UmVxdWVzdBoSLmZvcmViZWFyLnYxLkVtcHR5EjUKBFJlYWQSGC5mb3JlYmVhci52MS5SZWFkUmVxdWVzdBoTLmZvcmViZWFyLnYxLlZhbHVlcxI2CgRMaXN0EhguZm9yZWJlYXIudjEuTGlzdFJlcXVlc3QaFC5mb3JlYmVhci52MS5FbnRyaWVzEjYKBVNwZW5kEhkuZm9yZWJlYXIudjEuU3BlbmRSZXF1ZXN0GhIuZm9yZWJlYXIudjEuVmFsdWViBnByb3RvMw", [file_sasy_observability, file_sasy_policy_engine, file_sasy_reference_monitor]);
+  fileDesc("Chhmb3JlYmVhci92MS9lbmdpbmUucHJvdG8SC2ZvcmViZWFyLnYxIgcKBUVtcHR5Ii0KCElkZW50aXR5EhEKCXByaW5jaXBhbBgBIAEoCRIOCgZ0ZW5hbnQYAiABKAkiLQoKU2Vzc2lvblJlZhIKCgJpZBgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoCSKJAQoFVGVybXMSFQoNcG9saWN5X3NvdXJjZRgBIAEoCRIwCgVmYWN0cxgCIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0EhMKBmVudGl0eRgDIAEoCUgAiAEBEhcKD2N1c3RvbV9mdW5jdG9ycxgEIAMoCUIJCgdfZW50aXR5IlMKC0JpbmRSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkSIQoFdGVybXMYAiABKAsyEi5mb3JlYmVhci52MS5UZXJtcxINCgVuYW1lZBgDIAEoCCJeCgxCaW5kUmVzcG9uc2USJwoIaWRlbnRpdHkYASABKAsyFS5mb3JlYmVhci52MS5JZGVudGl0eRITCgtpbmNhcm5hdGlvbhgCIAEoCRIQCgh0ZXJtc19pZBgDIAEoCSImCgZQcmVmaXgSDAoEbm9kZRgBIAEoCRIOCgZsZW5ndGgYAiABKA0iQAoFSW5wdXQSDgoGc291cmNlGAEgASgJEicKCmF0dHJpYnV0ZXMYAiABKAsyEy5vYnNlcnZhYmlsaXR5LkVkZ2UixgEKCFNuYXBzaG90EiMKBWV2ZW50GAEgASgLMhQub2JzZXJ2YWJpbGl0eS5FdmVudBIUCgdiYXNlX2lkGAIgASgJSACIAQESGQoMY29udGVudF9oYXNoGAMgASgMSAGIAQESIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4EiIKBmlucHV0cxgFIAMoCzISLmZvcmViZWFyLnYxLklucHV0QgoKCF9iYXNlX2lkQg8KDV9jb250ZW50X2hhc2gikgEKDlJlc29sdmVSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEigKCXNuYXBzaG90cxgCIAMoCzIVLmZvcmViZWFyLnYxLlNuYXBzaG90EhoKDWRlY2lzaW9uX2pzb24YAyABKAlIAIgBAUIQCg5fZGVjaXNpb25fanNvbiJqCgxUYWludFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSIAoEZnJvbRgCIAEoCzISLm9ic2VydmFiaWxpdHkuSURzEg4KBmV4Y2VwdBgDIAMoCSJICg1RdW90ZXNSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEg0KBXRleHRzGAIgAygJIjEKBVF1b3RlEgwKBG5vZGUYASABKAkSDQoFc3RhcnQYAiABKA0SCwoDZW5kGAMgASgNIiwKBlF1b3RlcxIiCgZxdW90ZXMYASADKAsyEi5mb3JlYmVhci52MS5RdW90ZSI0Cg5RdW90ZXNSZXNwb25zZRIiCgV0ZXh0cxgBIAMoCzITLmZvcmViZWFyLnYxLlF1b3RlcyLKAQoMQ2hlY2tSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEhAKCHRlcm1zX2lkGAIgASgJEiEKBXRlcm1zGAMgASgLMhIuZm9yZWJlYXIudjEuVGVybXMSIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4Eg4KBmlucHV0cxgFIAMoCRImCgdhY3Rpb25zGAYgAygLMhUucG9saWN5X2VuZ2luZS5BY3Rpb24iiAEKC1NlbmRSZXF1ZXN0EigKBWNoZWNrGAEgASgLMhkuZm9yZWJlYXIudjEuQ2hlY2tSZXF1ZXN0Eh0KB3JlcXVlc3QYAiABKAsyDC5CYXNlUmVxdWVzdBIwCgVmYWN0cxgDIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0Ij8KBUNhdXNlEgwKBG5vZGUYASABKAkSEQoEdG9vbBgCIAEoCUgAiAEBEgwKBHBhdGgYAyADKAlCBwoFX3Rvb2wiMAoEUnVsZRIRCgRmaWxlGAEgASgJSACIAQESDAoEbGluZRgCIAEoDUIHCgVfZmlsZSKUAQoGUmVhc29uEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIfCgRydWxlGAMgASgLMhEuZm9yZWJlYXIudjEuUnVsZRIiCgZjYXVzZXMYBCADKAsyEi5mb3JlYmVhci52MS5DYXVzZRImCgthbGxvd19ydWxlcxgFIAMoCzIRLmZvcmViZWFyLnYxLlJ1bGUikwEKBlJ1bGluZxIlCgd2ZXJkaWN0GAEgASgOMhQuZm9yZWJlYXIudjEuVmVyZGljdBIkCgdyZWFzb25zGAIgAygLMhMuZm9yZWJlYXIudjEuUmVhc29uEhMKC3N1Z2dlc3Rpb25zGAMgAygJEhIKCnRyYW5zZm9ybXMYBCADKAkSEwoLcGFzc3Rocm91Z2gYBSABKAgiNQoNQ2hlY2tSZXNwb25zZRIkCgdydWxpbmdzGAEgAygLMhMuZm9yZWJlYXIudjEuUnVsaW5nImwKDFNsaWNlUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIMCgRub2RlGAIgASgJEhYKCW1heF9kZXB0aBgDIAEoDUgAiAEBQgwKCl9tYXhfZGVwdGgiVgoTU2F2ZURlY2lzaW9uUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIVCg1kZWNpc2lvbl9qc29uGAIgASgJIkoKDURlbGV0ZVJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSDwoHcm91dGluZRgCIAEoCCIVCgVQaWVjZRIMCgRkYXRhGAEgASgMIiMKBUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCSIuCgdFbnRyaWVzEiMKB2VudHJpZXMYASADKAsyEi5mb3JlYmVhci52MS5FbnRyeSIlCgVWYWx1ZRISCgV2YWx1ZRgBIAEoCUgAiAEBQggKBl92YWx1ZSIsCgZWYWx1ZXMSIgoGdmFsdWVzGAEgAygLMhIuZm9yZWJlYXIudjEuVmFsdWUiWwoMRW50cnlSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEiEKBWVudHJ5GAIgASgLMhIuZm9yZWJlYXIudjEuRW50cnkiRQoLUmVhZFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSDAoEa2V5cxgCIAMoCSJHCgtMaXN0UmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIOCgZwcmVmaXgYAiABKAkiNAoGQ2hhcmdlEgsKA2tleRgBIAEoCRIOCgZhbW91bnQYAiABKAESDQoFbGltaXQYAyABKAEibgoMU3BlbmRSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEiQKB2NoYXJnZXMYAiADKAsyEy5mb3JlYmVhci52MS5DaGFyZ2USDgoGdW5sZXNzGAMgAygJKlgKB1ZlcmRpY3QSFwoTVkVSRElDVF9VTlNQRUNJRklFRBAAEhEKDVZFUkRJQ1RfQUxMT1cQARIQCgxWRVJESUNUX0RFTlkQAhIPCgtWRVJESUNUX0FTSxADMq4FCgZFbmdpbmUSNQoISWRlbnRpZnkSEi5mb3JlYmVhci52MS5FbXB0eRoVLmZvcmViZWFyLnYxLklkZW50aXR5EjsKBEJpbmQSGC5mb3JlYmVhci52MS5CaW5kUmVxdWVzdBoZLmZvcmViZWFyLnYxLkJpbmRSZXNwb25zZRI6CgdSZXNvbHZlEhsuZm9yZWJlYXIudjEuUmVzb2x2ZVJlcXVlc3QaEi5vYnNlcnZhYmlsaXR5LklEcxI7CgpDYXJyeVRhaW50EhkuZm9yZWJlYXIudjEuVGFpbnRSZXF1ZXN0GhIuZm9yZWJlYXIudjEuVmFsdWUSRQoKRmluZFF1b3RlcxIaLmZvcmViZWFyLnYxLlF1b3Rlc1JlcXVlc3QaGy5mb3JlYmVhci52MS5RdW90ZXNSZXNwb25zZRI+CgVDaGVjaxIZLmZvcmViZWFyLnYxLkNoZWNrUmVxdWVzdBoaLmZvcmViZWFyLnYxLkNoZWNrUmVzcG9uc2USMQoEU2VuZBIYLmZvcmViZWFyLnYxLlNlbmRSZXF1ZXN0Gg0uSFRUUFJlc3BvbnNlMAESOAoFU2xpY2USGS5mb3JlYmVhci52MS5TbGljZVJlcXVlc3QaFC5vYnNlcnZhYmlsaXR5LkdyYXBoEkQKDFNhdmVEZWNpc2lvbhIgLmZvcmViZWFyLnYxLlNhdmVEZWNpc2lvblJlcXVlc3QaEi5mb3JlYmVhci52MS5FbXB0eRI8CgtSZWFkU2Vzc2lvbhIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYaEi5mb3JlYmVhci52MS5QaWVjZTABEj8KDURlbGV0ZVNlc3Npb24SGi5mb3JlYmVhci52MS5EZWxldGVSZXF1ZXN0GhIuZm9yZWJlYXIudjEuRW1wdHkynQIKBkxlZGdlchI2CgVDbGFpbRIZLmZvcmViZWFyLnYxLkVudHJ5UmVxdWVzdBoSLmZvcmViZWFyLnYxLlZhbHVlEjQKA1B1dBIZLmZvcmViZWFyLnYxLkVudHJ5UmVxdWVzdBoSLmZvcmViZWFyLnYxLkVtcHR5EjUKBFJlYWQSGC5mb3JlYmVhci52MS5SZWFkUmVxdWVzdBoTLmZvcmViZWFyLnYxLlZhbHVlcxI2CgRMaXN0EhguZm9yZWJlYXIudjEuTGlzdFJlcXVlc3QaFC5mb3JlYmVhci52MS5FbnRyaWVzEjYKBVNwZW5kEhkuZm9yZWJlYXIudjEuU3BlbmRSZXF1ZXN0GhIuZm9yZWJlYXIudjEuVmFsdWViBnByb3RvMw", [file_sasy_observability, file_sasy_policy_engine, file_sasy_reference_monitor]);
 
 /**
  * @generated from message forebear.v1.Empty
@@ -298,6 +298,124 @@ export const ResolveRequestSchema: GenMessage<ResolveRequest> = /*@__PURE__*/
   messageDesc(file_forebear_v1_engine, 9);
 
 /**
+ * @generated from message forebear.v1.TaintRequest
+ */
+export type TaintRequest = Message<"forebear.v1.TaintRequest"> & {
+  /**
+   * @generated from field: forebear.v1.SessionRef session = 1;
+   */
+  session?: SessionRef | undefined;
+
+  /**
+   * The taint of these nodes and their ancestors. Unset: that of the whole session.
+   *
+   * @generated from field: observability.IDs from = 2;
+   */
+  from?: IDs | undefined;
+
+  /**
+   * Less that which these nodes already have.
+   *
+   * @generated from field: repeated string except = 3;
+   */
+  except: string[];
+};
+
+/**
+ * Describes the message forebear.v1.TaintRequest.
+ * Use `create(TaintRequestSchema)` to create a new message.
+ */
+export const TaintRequestSchema: GenMessage<TaintRequest> = /*@__PURE__*/
+  messageDesc(file_forebear_v1_engine, 10);
+
+/**
+ * @generated from message forebear.v1.QuotesRequest
+ */
+export type QuotesRequest = Message<"forebear.v1.QuotesRequest"> & {
+  /**
+   * @generated from field: forebear.v1.SessionRef session = 1;
+   */
+  session?: SessionRef | undefined;
+
+  /**
+   * @generated from field: repeated string texts = 2;
+   */
+  texts: string[];
+};
+
+/**
+ * Describes the message forebear.v1.QuotesRequest.
+ * Use `create(QuotesRequestSchema)` to create a new message.
+ */
+export const QuotesRequestSchema: GenMessage<QuotesRequest> = /*@__PURE__*/
+  messageDesc(file_forebear_v1_engine, 11);
+
+/**
+ * A passage, in UTF-16 units, that was first written in `node`.
+ *
+ * @generated from message forebear.v1.Quote
+ */
+export type Quote = Message<"forebear.v1.Quote"> & {
+  /**
+   * @generated from field: string node = 1;
+   */
+  node: string;
+
+  /**
+   * @generated from field: uint32 start = 2;
+   */
+  start: number;
+
+  /**
+   * @generated from field: uint32 end = 3;
+   */
+  end: number;
+};
+
+/**
+ * Describes the message forebear.v1.Quote.
+ * Use `create(QuoteSchema)` to create a new message.
+ */
+export const QuoteSchema: GenMessage<Quote> = /*@__PURE__*/
+  messageDesc(file_forebear_v1_engine, 12);
+
+/**
+ * @generated from message forebear.v1.Quotes
+ */
+export type Quotes = Message<"forebear.v1.Quotes"> & {
+  /**
+   * @generated from field: repeated forebear.v1.Quote quotes = 1;
+   */
+  quotes: Quote[];
+};
+
+/**
+ * Describes the message forebear.v1.Quotes.
+ * Use `create(QuotesSchema)` to create a new message.
+ */
+export const QuotesSchema: GenMessage<Quotes> = /*@__PURE__*/
+  messageDesc(file_forebear_v1_engine, 13);
+
+/**
+ * @generated from message forebear.v1.QuotesResponse
+ */
+export type QuotesResponse = Message<"forebear.v1.QuotesResponse"> & {
+  /**
+   * One for each text.
+   *
+   * @generated from field: repeated forebear.v1.Quotes texts = 1;
+   */
+  texts: Quotes[];
+};
+
+/**
+ * Describes the message forebear.v1.QuotesResponse.
+ * Use `create(QuotesResponseSchema)` to create a new message.
+ */
+export const QuotesResponseSchema: GenMessage<QuotesResponse> = /*@__PURE__*/
+  messageDesc(file_forebear_v1_engine, 14);
+
+/**
  * @generated from message forebear.v1.CheckRequest
  */
 export type CheckRequest = Message<"forebear.v1.CheckRequest"> & {
@@ -343,7 +461,7 @@ export type CheckRequest = Message<"forebear.v1.CheckRequest"> & {
  * Use `create(CheckRequestSchema)` to create a new message.
  */
 export const CheckRequestSchema: GenMessage<CheckRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 10);
+  messageDesc(file_forebear_v1_engine, 15);
 
 /**
  * @generated from message forebear.v1.SendRequest
@@ -372,7 +490,7 @@ export type SendRequest = Message<"forebear.v1.SendRequest"> & {
  * Use `create(SendRequestSchema)` to create a new message.
  */
 export const SendRequestSchema: GenMessage<SendRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 11);
+  messageDesc(file_forebear_v1_engine, 16);
 
 /**
  * An ancestor that made a rule fire.
@@ -401,7 +519,7 @@ export type Cause = Message<"forebear.v1.Cause"> & {
  * Use `create(CauseSchema)` to create a new message.
  */
 export const CauseSchema: GenMessage<Cause> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 12);
+  messageDesc(file_forebear_v1_engine, 17);
 
 /**
  * @generated from message forebear.v1.Rule
@@ -425,7 +543,7 @@ export type Rule = Message<"forebear.v1.Rule"> & {
  * Use `create(RuleSchema)` to create a new message.
  */
 export const RuleSchema: GenMessage<Rule> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 13);
+  messageDesc(file_forebear_v1_engine, 18);
 
 /**
  * @generated from message forebear.v1.Reason
@@ -462,7 +580,7 @@ export type Reason = Message<"forebear.v1.Reason"> & {
  * Use `create(ReasonSchema)` to create a new message.
  */
 export const ReasonSchema: GenMessage<Reason> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 14);
+  messageDesc(file_forebear_v1_engine, 19);
 
 /**
  * @generated from message forebear.v1.Ruling
@@ -499,7 +617,7 @@ export type Ruling = Message<"forebear.v1.Ruling"> & {
  * Use `create(RulingSchema)` to create a new message.
  */
 export const RulingSchema: GenMessage<Ruling> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 15);
+  messageDesc(file_forebear_v1_engine, 20);
 
 /**
  * @generated from message forebear.v1.CheckResponse
@@ -516,7 +634,7 @@ export type CheckResponse = Message<"forebear.v1.CheckResponse"> & {
  * Use `create(CheckResponseSchema)` to create a new message.
  */
 export const CheckResponseSchema: GenMessage<CheckResponse> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 16);
+  messageDesc(file_forebear_v1_engine, 21);
 
 /**
  * @generated from message forebear.v1.SliceRequest
@@ -543,7 +661,7 @@ export type SliceRequest = Message<"forebear.v1.SliceRequest"> & {
  * Use `create(SliceRequestSchema)` to create a new message.
  */
 export const SliceRequestSchema: GenMessage<SliceRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 17);
+  messageDesc(file_forebear_v1_engine, 22);
 
 /**
  * @generated from message forebear.v1.SaveDecisionRequest
@@ -565,7 +683,7 @@ export type SaveDecisionRequest = Message<"forebear.v1.SaveDecisionRequest"> & {
  * Use `create(SaveDecisionRequestSchema)` to create a new message.
  */
 export const SaveDecisionRequestSchema: GenMessage<SaveDecisionRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 18);
+  messageDesc(file_forebear_v1_engine, 23);
 
 /**
  * @generated from message forebear.v1.DeleteRequest
@@ -589,7 +707,7 @@ export type DeleteRequest = Message<"forebear.v1.DeleteRequest"> & {
  * Use `create(DeleteRequestSchema)` to create a new message.
  */
 export const DeleteRequestSchema: GenMessage<DeleteRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 19);
+  messageDesc(file_forebear_v1_engine, 24);
 
 /**
  * @generated from message forebear.v1.Piece
@@ -606,7 +724,7 @@ export type Piece = Message<"forebear.v1.Piece"> & {
  * Use `create(PieceSchema)` to create a new message.
  */
 export const PieceSchema: GenMessage<Piece> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 20);
+  messageDesc(file_forebear_v1_engine, 25);
 
 /**
  * @generated from message forebear.v1.Entry
@@ -628,7 +746,7 @@ export type Entry = Message<"forebear.v1.Entry"> & {
  * Use `create(EntrySchema)` to create a new message.
  */
 export const EntrySchema: GenMessage<Entry> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 21);
+  messageDesc(file_forebear_v1_engine, 26);
 
 /**
  * @generated from message forebear.v1.Entries
@@ -645,7 +763,7 @@ export type Entries = Message<"forebear.v1.Entries"> & {
  * Use `create(EntriesSchema)` to create a new message.
  */
 export const EntriesSchema: GenMessage<Entries> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 22);
+  messageDesc(file_forebear_v1_engine, 27);
 
 /**
  * @generated from message forebear.v1.Value
@@ -662,7 +780,7 @@ export type Value = Message<"forebear.v1.Value"> & {
  * Use `create(ValueSchema)` to create a new message.
  */
 export const ValueSchema: GenMessage<Value> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 23);
+  messageDesc(file_forebear_v1_engine, 28);
 
 /**
  * @generated from message forebear.v1.Values
@@ -679,7 +797,7 @@ export type Values = Message<"forebear.v1.Values"> & {
  * Use `create(ValuesSchema)` to create a new message.
  */
 export const ValuesSchema: GenMessage<Values> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 24);
+  messageDesc(file_forebear_v1_engine, 29);
 
 /**
  * @generated from message forebear.v1.EntryRequest
@@ -701,7 +819,7 @@ export type EntryRequest = Message<"forebear.v1.EntryRequest"> & {
  * Use `create(EntryRequestSchema)` to create a new message.
  */
 export const EntryRequestSchema: GenMessage<EntryRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 25);
+  messageDesc(file_forebear_v1_engine, 30);
 
 /**
  * @generated from message forebear.v1.ReadRequest
@@ -723,7 +841,7 @@ export type ReadRequest = Message<"forebear.v1.ReadRequest"> & {
  * Use `create(ReadRequestSchema)` to create a new message.
  */
 export const ReadRequestSchema: GenMessage<ReadRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 26);
+  messageDesc(file_forebear_v1_engine, 31);
 
 /**
  * @generated from message forebear.v1.ListRequest
@@ -745,7 +863,7 @@ export type ListRequest = Message<"forebear.v1.ListRequest"> & {
  * Use `create(ListRequestSchema)` to create a new message.
  */
 export const ListRequestSchema: GenMessage<ListRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 27);
+  messageDesc(file_forebear_v1_engine, 32);
 
 /**
  * @generated from message forebear.v1.Charge
@@ -774,7 +892,7 @@ export type Charge = Message<"forebear.v1.Charge"> & {
  * Use `create(ChargeSchema)` to create a new message.
  */
 export const ChargeSchema: GenMessage<Charge> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 28);
+  messageDesc(file_forebear_v1_engine, 33);
 
 /**
  * @generated from message forebear.v1.SpendRequest
@@ -801,7 +919,7 @@ export type SpendRequest = Message<"forebear.v1.SpendRequest"> & {
  * Use `create(SpendRequestSchema)` to create a new message.
  */
 export const SpendRequestSchema: GenMessage<SpendRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 29);
+  messageDesc(file_forebear_v1_engine, 34);
 
 /**
  * @generated from enum forebear.v1.Verdict
@@ -870,6 +988,26 @@ export const Engine: GenService<{
     methodKind: "unary";
     input: typeof ResolveRequestSchema;
     output: typeof IDsSchema;
+  },
+  /**
+   * Records a node that has the taint of others and none of their evidence. No value means that there is none.
+   *
+   * @generated from rpc forebear.v1.Engine.CarryTaint
+   */
+  carryTaint: {
+    methodKind: "unary";
+    input: typeof TaintRequestSchema;
+    output: typeof ValueSchema;
+  },
+  /**
+   * Finds the passages of texts that a model, middleware or a declared source wrote before any user did.
+   *
+   * @generated from rpc forebear.v1.Engine.FindQuotes
+   */
+  findQuotes: {
+    methodKind: "unary";
+    input: typeof QuotesRequestSchema;
+    output: typeof QuotesResponseSchema;
   },
   /**
    * @generated from rpc forebear.v1.Engine.Check

@@ -11,7 +11,7 @@ export type { SessionLocation } from "./session/location.js";
 export type { SessionOptions } from "./session/options.js";
 
 // Guarding any other agent loop
-export { checkToolCall, record } from "./session/primitives.js";
+export { checkToolCall, record, untrusted } from "./session/primitives.js";
 export type { CheckOptions, RecordedMessage } from "./session/primitives.js";
 
 // Policies

@@ -3,14 +3,15 @@ import { invalidOption } from "../lib/option-rules.js";
 import { assertLive, requireScope, type Scope } from "../session/scope.js";
 import { copyMessage, isMessage, type Message, toMessage } from "./codec/messages.js";
 import { admit } from "../provenance/identify.js";
-import { copySighted, Recorder } from "../provenance/recorder.js";
+import { recorderOf } from "./codec/codec.js";
 
 async function admitCopies(owner: string, scope: Scope, messages: readonly BaseMessage[]): Promise<string[]> {
   if (!Array.isArray(messages)) throw invalidOption(owner, "expected a list of messages");
   assertLive(scope);
-  const copies = messages.map((message) => copySighted(toMessage(message)));
+  const recorder = recorderOf(scope.session);
+  const copies = recorder.copies(messages.map(toMessage));
   // A user's message that a tool body brings in was not typed by this run's user.
-  return admit(Recorder.of(scope.session), copies, scope.computation?.inputs() ?? []);
+  return admit(recorder, copies, scope.computation?.inputs() ?? []);
 }
 
 /**
@@ -36,14 +37,14 @@ export async function derivedFrom<M extends BaseMessage>(
   const scope = requireScope("derivedFrom()");
   if (!isMessage(message)) throw invalidOption("derivedFrom", "the second argument must be a message object");
   const given = message as unknown as Message;
-  const recorder = Recorder.of(scope.session);
+  const recorder = recorderOf(scope.session);
   const nodes = await admitCopies("derivedFrom", scope, sources);
-  const [former] = await recorder.verify([copySighted(given)]);
+  const [former] = await recorder.verify(recorder.copies([given]));
   const inputs = [
     ...new Set([...nodes, ...(former ? [former] : []), ...(scope.computation?.inputs() ?? [])]),
   ];
   const copy = copyMessage(given);
-  const node = await recorder.record({ message: copy, standing: { derived: true }, inputs });
+  const node = await recorder.record(copy, { derived: true }, inputs);
   scope.computation?.consume(node);
   return copy as unknown as M;
 }

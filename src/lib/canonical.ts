@@ -16,6 +16,15 @@ export function tooDeep(): InstrumentationError {
 /** Replaces an object before it is encoded. */
 export type Simplify = (value: object) => unknown;
 
+/** What a `Simplify` gives for an object whose parts are to be left as they are. */
+export class Verbatim {
+  readonly value: unknown;
+
+  constructor(value: unknown) {
+    this.value = value;
+  }
+}
+
 const isAbsent = (value: unknown): boolean =>
   value === undefined || typeof value === "function" || typeof value === "symbol";
 
@@ -29,6 +38,7 @@ export function canonicalJson(value: unknown, simplify?: Simplify, depth = 0): s
   }
   if (depth > MAX_DEPTH) throw tooDeep();
   const simplified = simplify ? simplify(value) : value;
+  if (simplified instanceof Verbatim) return canonicalJson(simplified.value, undefined, depth + 1);
   if (simplified !== value) return canonicalJson(simplified, simplify, depth + 1);
   let members = "";
   if (Array.isArray(value)) {

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { InstrumentationError } from "../errors.js";
-import type { ActiveSession } from "../session/active-session.js";
+import type { SessionTrace } from "./trace.js";
 
 export interface ComputationFields {
   /** When that closes, so does this. It may belong to another session. */
@@ -18,17 +18,19 @@ export interface ComputationFields {
  * whatever it produces or asks for depends on everything that it has read so far: its inputs.
  */
 export class Computation {
-  readonly session: ActiveSession;
+  readonly session: SessionTrace;
   readonly parent: Computation | undefined;
   readonly request: string | undefined;
   readonly tool: string | undefined;
+  /** See `recordStart`. */
+  start: string | undefined;
   #key: string | undefined;
   #inputs: Set<string>;
   #feeds: Set<Computation> | undefined;
   #occurrences: Map<string, number> | undefined;
   #closed = false;
 
-  constructor(session: ActiveSession, inputs: Iterable<string>, fields: ComputationFields = {}) {
+  constructor(session: SessionTrace, inputs: Iterable<string>, fields: ComputationFields = {}) {
     this.session = session;
     this.parent = fields.parent;
     this.request = fields.request;
@@ -52,6 +54,13 @@ export class Computation {
   inputs(): string[] {
     if (!this.#feeds?.size) return [...this.#inputs];
     return [...new Set([...this.#inputs, ...[...this.#feeds].flatMap((feed) => feed.inputs())])];
+  }
+
+  /** The same, with the requesting message first. */
+  inputsFromRequest(): string[] {
+    const { request } = this;
+    const inputs = this.inputs();
+    return request === undefined ? inputs : [request, ...inputs.filter((input) => input !== request)];
   }
 
   /** `covered` are inputs of `node`. They stay ancestors, so they need not be listed any more. */

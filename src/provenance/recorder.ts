@@ -2,19 +2,13 @@ import { hash, randomUUID } from "node:crypto";
 import { contentHash } from "../engine/content-hash.js";
 import type { Snapshot } from "../engine/engine.js";
 import { EngineError } from "../errors.js";
-import type { NodeContent } from "../policy/graph-view.js";
-import { type ActiveSession, failClosed } from "../session/active-session.js";
-import { copyMessage, ensureId, type Message, replaceFields } from "../langchain/codec/messages.js";
-import { messageContent, unattributedMessage, watchedFields } from "../langchain/codec/content.js";
-import {
-  hasMark,
-  type Mark,
-  metadataWithoutMark,
-  readMark,
-  type Standing,
-  writeMark,
-} from "../langchain/codec/mark.js";
 import { castShadow, matchesShadow, type Shadow } from "../lib/shadow.js";
+import { withFields } from "../lib/with-fields.js";
+import type { NodeContent } from "../policy/graph-view.js";
+import { withNotes } from "../policy/node-notes.js";
+import type { Codec, Mark, Standing } from "./codec.js";
+import { unattributedMessage } from "./sources.js";
+import type { SessionTrace } from "./trace.js";
 
 /** Keeps each request well within an engine's limits on batch size. */
 const BATCH = 256;
@@ -24,27 +18,20 @@ type Verified = Map<string, { origin: string; content: NodeContent | undefined }
 
 /** What a message object was when it was last identified. */
 interface Sighting {
-  message: Message;
+  message: object;
   node: string;
   shadow: Shadow;
   /** Stands for the session, without keeping its graph alive. */
   token: object;
-
   /** Lets a later turn present the mark without serializing the message again. */
   proof?: { entity: string | undefined; hash: Uint8Array } | undefined;
-  unmarked: Message | undefined;
+  unmarked: object | undefined;
 }
 
 /** The sightings of a list of messages, by position. */
 export type Sightings = (Sighting | undefined)[];
 
-const sightings = new WeakMap<Message, Sighting>();
-const recorders = new WeakMap<ActiveSession, Recorder>();
-
-function unchanged(message: Message): Sighting | undefined {
-  const sighting = sightings.get(message);
-  return sighting && matchesShadow(watchedFields(message), sighting.shadow) ? sighting : undefined;
-}
+const sightings = new WeakMap<object, Sighting>();
 
 const sameContent = (a: NodeContent, b: NodeContent): boolean =>
   a.metadata === b.metadata &&
@@ -52,52 +39,61 @@ const sameContent = (a: NodeContent, b: NodeContent): boolean =>
   a.derivedFrom?.name === b.derivedFrom?.name &&
   a.derivedFrom?.arguments === b.derivedFrom?.arguments;
 
-/** A copy that is recognized as cheaply as the original. */
-export function copySighted(message: Message): Message {
-  const copy = copyMessage(message);
-  const sighting = unchanged(message);
-  if (sighting) sightings.set(copy, { ...sighting, message: copy });
-  return copy;
-}
-
-/** Whether any session has identified this object. */
-export const wasSighted = (message: Message): boolean => sightings.has(message);
-
-/** What a model is handed in place of `message`. `sighting` is one that it has just been found to match. */
-export function withoutMark(message: Message, sighting?: Sighting): Message {
-  if (sighting?.unmarked) return sighting.unmarked;
-  if (!hasMark(message)) return message;
-  const copy = copyMessage(message);
-  replaceFields(copy, { response_metadata: metadataWithoutMark(message) });
-  if (sighting) sighting.unmarked = copy;
-  return copy;
-}
-
 export interface Draft {
-  message: Message;
+  /** As the codec encoded it. */
+  content: NodeContent;
   standing: Standing;
   inputs: readonly string[];
 }
 
-/** Turns message objects into nodes of one session, and recognizes them again. */
-export class Recorder {
-  readonly #session: ActiveSession;
+/** Turns message objects into nodes of one session, and recognizes them again without encoding them. */
+export class Recorder<Message extends object> {
+  readonly session: SessionTrace;
+  readonly codec: Codec<Message>;
   readonly #verified: Verified = new Map();
   readonly #token = {};
 
-  private constructor(session: ActiveSession) {
-    this.#session = session;
+  constructor(session: SessionTrace, codec: Codec<Message>) {
+    this.session = session;
+    this.codec = codec;
   }
 
-  static of(session: ActiveSession): Recorder {
-    let recorder = recorders.get(session);
-    if (!recorder) recorders.set(session, (recorder = new Recorder(session)));
-    return recorder;
+  #unchanged(message: Message): Sighting | undefined {
+    const sighting = sightings.get(message);
+    return sighting && matchesShadow(this.codec.watched(message), sighting.shadow) ? sighting : undefined;
+  }
+
+  #withStanding(encoded: NodeContent, standing: Standing): NodeContent {
+    const content = withFields(encoded, { metadata: withNotes(standing, encoded.metadata) });
+    if (standing.derived) content.role = "agent";
+    if (standing.tool) content.derivedFrom = standing.tool;
+    return this.session.stamp(content);
+  }
+
+  /** Copies that are recognized as cheaply as the originals. */
+  copies(messages: readonly Message[]): Message[] {
+    return messages.map((message) => {
+      const copy = this.codec.copy(message);
+      const sighting = this.#unchanged(message);
+      if (sighting) sightings.set(copy, { ...sighting, message: copy });
+      return copy;
+    });
+  }
+
+  /** Whether any session has identified this object. */
+  wasSighted(message: Message): boolean {
+    return sightings.has(message);
+  }
+
+  /** What a model is handed in place of `message`. `sighting` is one that it has just been found to match. */
+  withoutMark(message: Message, sighting: Sighting | undefined): Message {
+    if (!sighting) return this.codec.withoutMark(message);
+    return (sighting.unmarked ??= this.codec.withoutMark(message)) as Message;
   }
 
   /** The node of an object that this session has identified and that has not changed since. */
   nodeOf(message: Message): string | undefined {
-    const sighting = unchanged(message);
+    const sighting = this.#unchanged(message);
     return sighting?.token === this.#token ? sighting.node : undefined;
   }
 
@@ -106,8 +102,9 @@ export class Recorder {
     recent.length = Math.min(recent.length, messages.length);
     return messages.map((message, index) => {
       const last = recent[index];
-      if (last?.message === message && matchesShadow(watchedFields(message), last.shadow)) return last.node;
-      const sighting = unchanged(message);
+      if (last?.message === message && matchesShadow(this.codec.watched(message), last.shadow))
+        return last.node;
+      const sighting = this.#unchanged(message);
       return (recent[index] = sighting?.token === this.#token ? sighting : undefined)?.node;
     });
   }
@@ -121,7 +118,7 @@ export class Recorder {
   formerNodeOf(message: Message): string | undefined {
     const sighting = sightings.get(message);
     if (sighting?.token === this.#token) return sighting.node;
-    const node = readMark(message)?.node;
+    const node = this.codec.readMark(message)?.node;
     return node !== undefined && this.#verified.has(node) ? node : undefined;
   }
 
@@ -130,28 +127,30 @@ export class Recorder {
   }
 
   #sight(message: Message, node: string, proof?: Sighting["proof"]): void {
-    const shadow = castShadow(watchedFields(message));
+    const shadow = castShadow(this.codec.watched(message));
     sightings.set(message, { message, node, shadow, token: this.#token, proof, unmarked: undefined });
   }
 
-  mark(message: Message, mark: Mark): void {
-    writeMark(message, mark);
+  /** Returns the node. */
+  mark(message: Message, mark: Mark): string {
+    this.codec.writeMark(message, mark);
     this.#sight(message, mark.node);
+    return mark.node;
   }
 
   async #resolve(snapshots: readonly Snapshot[]): Promise<string[]> {
     const ids: string[] = [];
     for (let start = 0; start < snapshots.length; start += BATCH) {
-      ids.push(...(await this.#session.resolve(snapshots.slice(start, start + BATCH))));
+      ids.push(...(await this.session.resolve(snapshots.slice(start, start + BATCH))));
     }
     return ids;
   }
 
-  /** Records each draft as a new node, and leaves its message as it is. */
+  /** Records each draft as a new node. */
   async describe(drafts: readonly Draft[]): Promise<Mark[]> {
-    const snapshots = drafts.map(({ message, standing, inputs }) => ({
+    const snapshots = drafts.map(({ content, standing, inputs }) => ({
       alias: randomUUID(),
-      content: this.#session.stamp(messageContent(message, standing)),
+      content: this.#withStanding(content, standing),
       inputs,
     }));
     const nodes = await this.#resolve(snapshots);
@@ -163,18 +162,17 @@ export class Recorder {
   }
 
   /** Records and marks one message. */
-  async record(draft: Draft): Promise<string> {
-    ensureId(draft.message);
-    const [mark] = (await this.describe([draft])) as [Mark];
-    this.mark(draft.message, mark);
-    return mark.node;
+  async record(message: Message, standing: Standing, inputs: readonly string[]): Promise<string> {
+    this.codec.complete(message);
+    const [mark] = await this.describe([{ content: this.codec.encode(message), standing, inputs }]);
+    return this.mark(message, mark as Mark);
   }
 
   /** These get no mark. The same message gives the same node in every turn. */
   async recordUnattributed(messages: readonly Message[], { sight = true } = {}): Promise<string[]> {
     const snapshots = new Map<string, Snapshot>();
     const aliases = messages.map((message) => {
-      const content = this.#session.stamp(unattributedMessage(message));
+      const content = this.session.stamp(unattributedMessage(this.codec.encode(message)));
       const alias = `forebear:unattributed:${hash("sha256", content.metadata ?? "", "base64url")}`;
       snapshots.set(alias, { alias, content, inputs: [] });
       return alias;
@@ -190,16 +188,16 @@ export class Recorder {
 
   /** The node of each message that is known or whose mark holds. An engine failure is thrown, never a miss. */
   async verify(messages: readonly Message[]): Promise<(string | undefined)[]> {
-    const { entity } = this.#session.options;
+    const { entity } = this.session;
     const claims: Claim[] = [];
     const nodes = messages.map((message, index) => {
-      const sighting = unchanged(message);
+      const sighting = this.#unchanged(message);
       if (sighting?.token === this.#token) return sighting.node;
-      const mark = readMark(message);
+      const mark = this.codec.readMark(message);
       if (!mark) return undefined;
       const known = this.#verified.get(mark.node);
       const kept = sighting?.proof?.entity === entity && !known?.content ? sighting?.proof : undefined;
-      const content = kept ? undefined : this.#session.stamp(messageContent(message, mark.standing));
+      const content = kept ? undefined : this.#withStanding(this.codec.encode(message), mark.standing);
       if (content && known?.content) {
         if (known.origin !== mark.origin || !sameContent(known.content, content)) return undefined;
         this.#sight(message, mark.node);
@@ -210,7 +208,9 @@ export class Recorder {
     });
     for (let start = 0; start < claims.length; start += BATCH) {
       const batch = claims.slice(start, start + BATCH);
-      for (const { index, mark, content, hash } of await failClosed(() => accepted(this.#session, batch))) {
+      for (const { index, mark, content, hash } of await this.session.failClosed(() =>
+        accepted(this.session, batch),
+      )) {
         this.#verified.set(mark.node, { origin: mark.origin, content });
         this.#sight(messages[index] as Message, mark.node, { entity, hash });
         nodes[index] = mark.node;
@@ -228,7 +228,7 @@ interface Claim {
 }
 
 /** A rejection does not say which claim failed, so halves are tried: k bad among n cost O(k log n) calls. */
-async function accepted(session: ActiveSession, claims: readonly Claim[]): Promise<Claim[]> {
+async function accepted(session: SessionTrace, claims: readonly Claim[]): Promise<Claim[]> {
   try {
     const references = claims.map(({ mark, hash }) => ({
       alias: mark.origin,

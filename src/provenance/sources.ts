@@ -1,16 +1,91 @@
+/** The nodes by which outside text enters a graph, other than as a tool's message. */
+
+import { randomUUID } from "node:crypto";
 import type { NodeContent } from "../policy/graph-view.js";
-import type { ActiveSession } from "../session/active-session.js";
+import { withNotes } from "../policy/node-notes.js";
+import { blocksOf } from "../policy/node-text.js";
+import type { Standing } from "./codec.js";
+import { Computation } from "./computation.js";
+import type { SessionTrace } from "./trace.js";
 
 const PROVENANCE = '"s:provenance":"unattributed external input"';
 
-/** The envelope by which policies know input of unknown origin. `value` and `message` are JSON texts. */
-export function unattributedContent(value: string, agent: string, message?: string): NodeContent {
+function envelope(json: string, agent: string | undefined, message?: string): NodeContent {
   const whole = message === undefined ? "" : `"s:langchain_message":${message},`;
-  const content: NodeContent = { text: `{${whole}${PROVENANCE},"s:value":${value}}`, role: "user", agent };
+  const content: NodeContent = { text: `{${whole}${PROVENANCE},"s:value":${json}}`, role: "user", agent };
   return message === undefined ? content : { ...content, metadata: message };
 }
 
+/** The envelope by which policies know text of unknown origin. */
+export const unattributedText = (text: string, agent: string): NodeContent =>
+  envelope(JSON.stringify(text), agent);
+
+/** The same for a whole message. */
+export function unattributedMessage(message: NodeContent): NodeContent {
+  const { text = "", agent, metadata } = message;
+  return envelope(blocksOf(message) ? text : JSON.stringify(text), agent, metadata);
+}
+
 /** Records something other than a message whose origin is unknown. `source` says what it is. */
-export function recordUnattributed(session: ActiveSession, source: string, value = source): Promise<string> {
-  return session.add("forebear:unattributed", unattributedContent(JSON.stringify(value), source), []);
+export function recordUnattributed(session: SessionTrace, source: string, text = source): Promise<string> {
+  return session.add("forebear:unattributed", unattributedText(text, source), []);
+}
+
+/**
+ * Records text whose origin is known and not trusted, as an output of `source` that is no evidence. `reader` has
+ * read it. Without one, the session's body has.
+ */
+export async function declare(
+  session: SessionTrace,
+  reader: Pick<Computation, "consume"> | undefined,
+  source: string,
+  text: string,
+): Promise<void> {
+  const metadata = withNotes({ output: source, declared: true });
+  const content: NodeContent = { text, role: "agent", agent: source, metadata };
+  const id = await session.add("forebear:declared", content, []);
+  if (reader) return reader.consume(id);
+  if (session.declared.some((node) => node.id === id)) return;
+  session.returned.add(id);
+  session.declared.push({ id, index: session.declared.length, content, principal: "", inputs: undefined });
+}
+
+/** Records an answer of `tool` that is no message: a plain value, an error or a command. */
+export async function answerWithText(
+  body: Computation,
+  tool: string,
+  text: string,
+  standing: Standing = { output: tool },
+): Promise<string> {
+  const inputs = body.inputsFromRequest();
+  const metadata = withNotes(standing);
+  const content: NodeContent = { text, role: "agent", agent: tool, derivedFrom: standing.tool, metadata };
+  const node = await body.session.add(randomUUID(), content, inputs);
+  body.consume(node, inputs);
+  return node;
+}
+
+/**
+ * Makes a tool's body that tool's output from now on: it may pass on what it has fetched, or lose it in a crash,
+ * before it has a result.
+ */
+export async function recordStart(body: Computation): Promise<string> {
+  const { session, tool, request } = body;
+  const content: NodeContent = {
+    text: "",
+    role: "agent",
+    agent: tool,
+    metadata: withNotes({ output: tool }),
+  };
+  body.start ??= await session.add(randomUUID(), content, request === undefined ? [] : [request]);
+  body.consume(body.start);
+  return body.start;
+}
+
+/** What `work` hands to a store or a stream. Unlike `recordStart`, this leaves its own inputs as they are. */
+export async function outputSoFar(work: Computation): Promise<Computation> {
+  if (work.tool === undefined || work.start !== undefined) return work;
+  const output = new Computation(work.session, work.inputs(), { tool: work.tool, request: work.request });
+  await recordStart(output);
+  return output;
 }

@@ -1,24 +1,28 @@
 import { commonPrefix } from "../lib/common-prefix.js";
-import { recallOrigin, rememberOrigin } from "./values.js";
-import { recordUnattributed } from "./sources.js";
-import { admit, derive } from "./identify.js";
-import { hasMark } from "../langchain/codec/mark.js";
-import { copySighted, type Sightings, wasSighted } from "./recorder.js";
 import { castShadow, matchesShadow, type Shadow } from "../lib/shadow.js";
-import { copyMessage, isMessage, type Message } from "../langchain/codec/messages.js";
-import type { Run } from "../langchain/hooks/run.js";
-import { type Channel, NO_TASK, START } from "../langchain/hooks/shapes.js";
-import { isEmpty, messagesBeyond, messagesWithin, piecesOf, subjectOf } from "../langchain/codec/values.js";
+import type { Flow } from "./flow.js";
+import { admit, derive } from "./identify.js";
+import type { Recorder, Sightings } from "./recorder.js";
+import { recordUnattributed } from "./sources.js";
+import { isEmpty, piecesOf, recallOrigin, rememberOrigin, subjectOf } from "./values.js";
 
-/** Who changed the channels: a checkpoint that was loaded, the run's input, or the nodes of one step. */
+/** Who changed the state: a checkpoint that was loaded, the run's input, or the nodes of one step. */
 export type Writer = "checkpoint" | "input" | "nodes";
 
-const SENDS = "__pregel_tasks";
-const isSignal = (channel: string): boolean =>
-  /^(branch:|join:|jumpTo$|__(interrupt|resume|error|no_writes)__$)/.test(channel);
-const subjectOfTask = (task: string): string => subjectOf(["task"], task);
+/** One key of a run's state. */
+export interface Slot {
+  key: string;
+  read(): unknown;
+  /** A write takes the place of its value, and is not merged with it. */
+  replaces: boolean;
+  /** Nothing had written it before this run, so it began with the graph's own default. */
+  beganUnset: boolean;
+}
 
-const subjectOfPause = ({ loop }: Run): string => subjectOf(["pause"], loop.checkpoint.id);
+/** Where a run's state is kept for later runs. */
+export interface Persistence {
+  thread: string | undefined;
+}
 
 /** Undefined for a value with a cycle, such as a client. It cannot be stored, and is known by its identity alone. */
 function shadowOf(value: unknown): Shadow | undefined {
@@ -33,9 +37,10 @@ function shadowOf(value: unknown): Shadow | undefined {
  * Follows a run's state from step to step. A list of messages carries its ancestry in marks. Any other value
  * stands for all that the run had read when it changed, and the session remembers that for later turns.
  */
-export class StateTracker {
-  readonly #run: Run;
-  readonly #channels: [string, Channel][];
+export class StateTracker<Message extends object> {
+  readonly #run: Flow;
+  readonly #recorder: Recorder<Message>;
+  readonly #persistence: Persistence | undefined;
   readonly #lists = new Map<string, { messages: Message[]; nodes: string[]; sightings: Sightings }>();
   readonly #values = new Map<
     string,
@@ -50,51 +55,23 @@ export class StateTracker {
   /** What was read outside the state: before a pause, or on the way in. */
   readonly #carried: string[] = [];
 
-  constructor(run: Run) {
+  constructor(run: Flow, recorder: Recorder<Message>, persistence: Persistence | undefined) {
     this.#run = run;
-    const { channels, nodes } = run.loop;
-    // An agent's Sends only repeat its state, and a StateGraph's first channel only repeats its input.
-    const repeats = (key: string): boolean =>
-      (key === SENDS && run.isAgent) || (key === START && START in nodes);
-    this.#channels = Object.entries(channels).filter(([key]) => !isSignal(key) && !repeats(key));
+    this.#recorder = recorder;
+    this.#persistence = persistence;
   }
 
-  /** The tasks of an unfinished step whose results are saved, other than in messages that carry marks. */
-  #savedTasks(): Set<string> {
-    const needsOrigin = ([task, channel, value]: [string, string, unknown]): boolean =>
-      task !== NO_TASK &&
-      !isSignal(channel) &&
-      !(this.#run.isAgent && channel === SENDS) &&
-      ![value].flat().every((item) => isMessage(item) && hasMark(item));
-    return new Set(this.#run.loop.checkpointPendingWrites.filter(needsOrigin).map(([task]) => task));
+  /** Counts `nodes` as read by the run, though its state does not hold them. */
+  carry(nodes: readonly string[]): void {
+    this.#carried.push(...nodes);
   }
 
-  async restore(): Promise<void> {
-    const { session, loop } = this.#run;
-    if (!loop.checkpointer) return;
-    await this.settle("checkpoint");
-    if (!loop.isResuming) return;
-    if (!this.#run.isAgent)
-      this.#carried.push(...((await recallOrigin(session, subjectOfPause(this.#run))) ?? []));
-    for (const task of this.#savedTasks()) {
-      const origin = await recallOrigin(session, subjectOfTask(task));
-      this.#carried.push(...(origin ?? [await recordUnattributed(session, "saved task result")]));
-    }
-  }
-
-  /** Leaves what a later run needs: the origins of saved task results, and of state that may be passed back. */
+  /** Leaves what a later run needs: the origins of state that the app may pass back. */
   async finish(): Promise<void> {
-    const { session, loop, frontier } = this.#run;
-    for (const task of loop.checkpointer ? this.#savedTasks() : []) {
-      await rememberOrigin(session, subjectOfTask(task), frontier.inputs());
-    }
-    // The nodes of a custom graph may have passed on what they read by other ways than the state.
-    if (loop.checkpointer && !this.#run.isAgent && Object.keys(loop.tasks).length > 0) {
-      await rememberOrigin(session, subjectOfPause(this.#run), frontier.inputs());
-    }
+    const { session } = this.#run;
     for (const key of this.#written) {
       const { value, shadow, origin = [] } = this.#values.get(key) ?? {};
-      for (const piece of shadow ? this.#newPieces(piecesOf(value)) : [])
+      for (const piece of shadow ? this.#newPieces(this.#piecesOf(value)) : [])
         await rememberOrigin(session, piece, origin);
     }
   }
@@ -103,29 +80,26 @@ export class StateTracker {
     return [...pieces.keys()].filter((piece) => !this.#pieces.has(piece) && this.#pieces.add(piece));
   }
 
-  /** After the step that applies the input, whose routers are the graph's own code and may send work to nodes. */
-  async settleStart(): Promise<void> {
-    await this.settle(
-      "input",
-      this.#channels.filter(([key]) => key !== SENDS),
-    );
-    if (!this.#run.isAgent)
-      await this.settle(
-        "nodes",
-        this.#channels.filter(([key]) => key === SENDS),
-      );
+  #piecesOf(value: unknown): Map<string, unknown> {
+    return piecesOf(value, this.#recorder.codec.asStored);
   }
 
-  async settle(writer: Writer, channels = this.#channels): Promise<void> {
+  #subjectOf(key: string, value: unknown): string {
+    return subjectOf(["state", this.#persistence?.thread, key], value, this.#recorder.codec.asStored);
+  }
+
+  async settle(writer: Writer, slots: readonly Slot[]): Promise<void> {
     const run = this.#run;
+    const isMessage = (value: unknown): value is Message => this.#recorder.codec.isMessage(value);
     if (writer === "input" && !run.isAgent) {
       const known = new Set(run.stepInputs);
       this.#carried.push(...run.frontier.inputs().filter((node) => !known.has(node)));
     }
-    const changed: [string, Channel, unknown][] = [];
+    const changed: [Slot, unknown][] = [];
     let shrank = false;
-    for (const [key, channel] of channels) {
-      const value = channel.isAvailable() ? channel.get() : undefined;
+    for (const slot of slots) {
+      const { key } = slot;
+      const value = slot.read();
       const list = isMessage(value) ? [value] : value;
       const previous = this.#values.get(key);
       const same = Array.isArray(list) ? commonPrefix(list, this.#lists.get(key)?.messages ?? []) : 0;
@@ -137,7 +111,7 @@ export class StateTracker {
         !(previous.shadow ? matchesShadow(value, previous.shadow) : value === previous.value)
       ) {
         shrank = this.#lists.delete(key) || shrank;
-        changed.push([key, channel, value]);
+        changed.push([slot, value]);
       }
     }
     if (changed.length > 0) await this.#settleValues(changed, writer);
@@ -148,10 +122,11 @@ export class StateTracker {
 
   /** What has left an agent's state, as by trimming, can reach none of its nodes any more. */
   #restartFrontier(writer: Writer): void {
-    const { frontier, everything, entry, stateInputs } = this.#run;
+    const { frontier, everything, entry, surroundings, stateInputs } = this.#run;
+    this.#run.restarts++;
     if (writer === "nodes") everything.consumeAll(frontier.inputs());
     const messages = [...this.#lists.values()].flatMap(({ nodes }) => nodes);
-    frontier.restart([...entry, ...messages, ...stateInputs, ...this.#carried]);
+    frontier.restart([...entry, ...messages, ...stateInputs, ...surroundings, ...this.#carried]);
   }
 
   /** The first `same` messages are the objects that were there. Returns whether any was removed or replaced. */
@@ -162,10 +137,10 @@ export class StateTracker {
     writer: Writer,
     isOwnList: boolean,
   ): Promise<boolean> {
-    const run = this.#run;
+    const [run, recorder] = [this.#run, this.#recorder];
     const before = this.#lists.get(key) ?? { messages: [], nodes: [], sightings: [] };
     const kept = run.mayBeEdited
-      ? commonPrefix(run.recorder.recognize(list.slice(0, same), before.sightings), before.nodes)
+      ? commonPrefix(recorder.recognize(list.slice(0, same), before.sightings), before.nodes)
       : same;
     if (kept === list.length && kept === before.nodes.length) return false;
 
@@ -173,18 +148,18 @@ export class StateTracker {
       // A node put it there by hand, and may share it with other runs.
       for (let index = kept; index < list.length; index++) {
         const message = list[index] as Message;
-        if (!run.recorder.owns(message) && (wasSighted(message) || !hasMark(message)))
-          list[index] = copyMessage(message);
+        if (!recorder.owns(message) && (recorder.wasSighted(message) || !recorder.codec.hasMark(message)))
+          list[index] = recorder.codec.copy(message);
       }
     }
     const rest = list.slice(kept);
     const found =
       writer === "nodes"
-        ? await derive(run.frontier, rest, {
+        ? await derive(recorder, run.frontier, rest, {
             mark: true,
             reuse: run.rewrites.size > 0 ? run.rewrites : undefined,
           })
-        : await admit(run.recorder, rest, run.entry);
+        : await admit(recorder, rest, run.entry);
     const replaced = before.nodes.splice(kept);
     before.messages.length = kept;
     found.forEach((node, index) => {
@@ -196,21 +171,22 @@ export class StateTracker {
     return replaced.some((node, index) => node !== found[index]);
   }
 
-  async #settleValues(changed: [string, Channel, unknown][], writer: Writer): Promise<void> {
-    const { session, frontier, loop, thread, entry } = this.#run;
+  async #settleValues(changed: [Slot, unknown][], writer: Writer): Promise<void> {
+    const { session, frontier, entry } = this.#run;
     let step: string | undefined;
-    for (const [key, channel, value] of changed) {
+    for (const [slot, value] of changed) {
+      const { key } = slot;
       const shadow = shadowOf(value);
       let origin: readonly string[];
       if (isEmpty(value)) origin = [];
       else if (!shadow && writer !== "nodes") origin = entry;
-      else if (writer === "checkpoint") origin = await this.#restoredOrigin(key, value);
-      else if (writer === "input") origin = await this.#inputOrigin(key, channel, value);
+      else if (writer === "checkpoint") origin = await this.#restoredOrigin(slot, value);
+      else if (writer === "input") origin = await this.#inputOrigin(slot, value);
       else origin = [(step ??= await session.join(frontier.inputs(), "state"))];
       this.#values.set(key, { value, shadow, origin });
       if (writer === "nodes") this.#written.add(key);
-      if (writer !== "checkpoint" && loop.checkpointer && shadow && !isEmpty(value)) {
-        await rememberOrigin(session, subjectOf(["state", thread, key], value), origin);
+      if (writer !== "checkpoint" && this.#persistence && shadow && !isEmpty(value)) {
+        await rememberOrigin(session, this.#subjectOf(key, value), origin);
       }
     }
     if (step !== undefined) frontier.restart([step]);
@@ -219,27 +195,27 @@ export class StateTracker {
 
   /** A node may edit one of these, and the edit is traced only to a node that the recorder has met. */
   async #verifyMarks(messages: readonly Message[]): Promise<void> {
-    await this.#run.recorder.verify(messages.filter(hasMark).map(copySighted));
+    const recorder = this.#recorder;
+    await recorder.verify(recorder.copies(messages.filter((message) => recorder.codec.hasMark(message))));
   }
 
-  async #restoredOrigin(key: string, value: unknown): Promise<string[]> {
-    const { session, loop, thread } = this.#run;
-    const isDefault = loop.checkpoint.channel_versions[key] === undefined;
-    this.#newPieces(piecesOf(value));
-    if (isDefault) return [];
-    const messages = messagesWithin(value);
+  async #restoredOrigin({ key, beganUnset }: Slot, value: unknown): Promise<string[]> {
+    const { session } = this.#run;
+    this.#newPieces(this.#piecesOf(value));
+    if (beganUnset) return [];
+    const messages = this.#recorder.codec.within(value);
     this.#restored.set(key, messages);
     await this.#verifyMarks(messages);
-    const origin = await recallOrigin(session, subjectOf(["state", thread, key], value));
+    const origin = await recallOrigin(session, this.#subjectOf(key, value));
     return origin ?? [await recordUnattributed(session, `state:${key}`)];
   }
 
   /** The input is the app's own, unless it hands back what an earlier run of this session wrote. */
-  async #inputOrigin(key: string, channel: Channel, value: unknown): Promise<string[]> {
-    const { session, recorder, entry } = this.#run;
-    const pieces = piecesOf(value);
-    const keepsNothing =
-      channel.lc_graph_name === "LastValue" && ![...pieces.keys()].some((piece) => this.#pieces.has(piece));
+  async #inputOrigin({ key, replaces }: Slot, value: unknown): Promise<string[]> {
+    const { session, entry } = this.#run;
+    const recorder = this.#recorder;
+    const pieces = this.#piecesOf(value);
+    const keepsNothing = replaces && ![...pieces.keys()].some((piece) => this.#pieces.has(piece));
     const merged = keepsNothing ? [] : this.#run.stateInputs;
     const recall = async (piece: string): Promise<string[]> => {
       const origin = await recallOrigin(session, piece);
@@ -250,10 +226,28 @@ export class StateTracker {
     // These have their origins. Taken as input, one that a node wrote would be the user's, or unattributed.
     const traced = [
       ...((keepsNothing ? undefined : this.#restored.get(key)) ?? []),
-      ...[...pieces].flatMap(([piece, held]) => (this.#recalled.has(piece) ? messagesWithin(held) : [])),
+      ...[...pieces].flatMap(([piece, held]) =>
+        this.#recalled.has(piece) ? recorder.codec.within(held) : [],
+      ),
     ];
     await this.#verifyMarks(traced);
-    const messages = await admit(recorder, messagesBeyond(value, traced).map(copySighted), entry);
+    const messages = await admit(recorder, recorder.copies(this.#messagesBeyond(value, traced)), entry);
     return [...new Set([...entry, ...merged, ...earlier, ...messages])];
+  }
+
+  /** The messages within `value`, less one for each of `known` that equals it. */
+  #messagesBeyond(value: unknown, known: readonly Message[]): Message[] {
+    const { codec } = this.#recorder;
+    const messages = codec.within(value);
+    if (known.length === 0) return messages;
+    const counts = new Map<string, number>();
+    const count = (message: Message, change: number): number => {
+      const subject = subjectOf([], message, codec.asStored);
+      const total = (counts.get(subject) ?? 0) + change;
+      counts.set(subject, total);
+      return total;
+    };
+    for (const message of known) count(message, 1);
+    return messages.filter((message) => count(message, -1) < 0);
   }
 }

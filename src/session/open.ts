@@ -1,13 +1,13 @@
 import { randomUUID } from "node:crypto";
 import type { Binding } from "../engine/engine.js";
 import { loadPolicy } from "../policy/compile.js";
-import { ActiveSession, failClosed, type Session } from "./active-session.js";
+import { ActiveSession, type Session } from "./active-session.js";
 import { defaultEngine } from "./config.js";
 import { invalidOption } from "../lib/option-rules.js";
 import { checkSessionOptions, refuseClaimedIdentity, type SessionOptions } from "./options.js";
 import { occupancy } from "./overlap.js";
 import { keepInScope } from "./returned-stream.js";
-import { currentScope, inScope, type Scope } from "./scope.js";
+import { currentScope, failCurrent, inScope, type Scope } from "./scope.js";
 
 /** A nested session stays under the grant, the latch and the tool body that it was opened in. */
 function nestedScope(session: ActiveSession, outer: Scope | undefined): Scope {
@@ -43,8 +43,17 @@ export async function runInSession<T>(
   const vacate = occupy();
   let release: (() => Promise<void>) | undefined;
   try {
-    const bound = await failClosed(() => engine.bind(binding));
-    const session = new ActiveSession({ engine, bound, policy, options: { ...options }, occupy });
+    const bound = await engine.bind(binding).catch((error: unknown) => {
+      throw failCurrent(error);
+    });
+    const session = new ActiveSession({
+      engine,
+      bound,
+      policy,
+      options: { ...options },
+      occupy,
+      fail: failCurrent,
+    });
     release = session.hold();
     const scope = nestedScope(session, currentScope());
     const view: Session = { id: bound.key.id, tenant: bound.key.tenant, principal: bound.principal, engine };

@@ -7,6 +7,7 @@ import {
   checkOptions,
   has,
   invalidOption,
+  isBoolean,
   isFunction,
   isName,
   isString,
@@ -37,6 +38,11 @@ export interface SessionOptions {
   facts?: readonly Fact[];
   /** "observe" reports what the policy denies, but lets it run. Grants hold in both. Default "enforce". */
   mode?: "enforce" | "observe";
+  /**
+   * Whatever the session has read taints each later run, however the app carried the text, and a tool's body is
+   * that tool's output from its start. Default false, unless the policy is one that needs it.
+   */
+  strict?: boolean;
   /** Hears every decision. It cannot change one, and its errors become process warnings. */
   onDecision?: (decision: Decision) => void;
   /** Answers an `ask` verdict. Without it the run pauses if it has a checkpointer, or else the call is denied. */
@@ -71,6 +77,7 @@ const RULES: OptionRules<SessionOptions> = {
   entity: [isString, "a string"],
   facts: [listOf(isFact), "a list of [relation, a] or [relation, a, b], all strings"],
   mode: [oneOf("enforce", "observe"), '"enforce" or "observe"'],
+  strict: [isBoolean, "true or false"],
   onDecision: FUNCTION,
   onAsk: FUNCTION,
   evidence: [() => true, "a function or a list of them"],

@@ -18,7 +18,9 @@ import {
   oneOf,
 } from "../lib/option-rules.js";
 import { assertLive, fatal, requireScope } from "./scope.js";
-import { unattributedContent } from "../provenance/sources.js";
+import { declare, unattributedText } from "../provenance/sources.js";
+import { earlierReads } from "../provenance/strict.js";
+import { inputsOfNew } from "../provenance/user-input.js";
 
 interface NamedCall {
   name: string;
@@ -65,7 +67,7 @@ const toRef = ({ name, args }: NamedCall): ToolRef => ({ name, arguments: plainJ
 
 function contentOf(message: RecordedMessage): NodeContent {
   const { text, role, agent, resultOf, errorOf, calls } = message;
-  if (message.unattributed) return unattributedContent(JSON.stringify(text), agent ?? "app");
+  if (message.unattributed) return unattributedText(text, agent ?? "app");
   const content: NodeContent = { text, role };
   if (agent !== undefined) content.agent = agent;
   if (calls?.length) content.tools = calls.map(toRef);
@@ -96,8 +98,13 @@ export async function record(message: RecordedMessage): Promise<string> {
       new EngineError("unknown_node", `record: ${JSON.stringify(unknown)} is not a node id.`),
     );
   }
-  const inputs = [...new Set(computation ? [...given, ...computation.inputs()] : given)];
-  const node = await session.add(randomUUID(), contentOf(message), inputs);
+  // What this loop records is not among the earlier reads, so those are fixed first.
+  if (!computation) await earlierReads(session);
+  const content = contentOf(message);
+  const read = [...new Set(computation ? [...given, ...computation.inputs()] : given)];
+  const isNewInput = message.role === "user" && !message.unattributed && read.length === 0;
+  const [inputs = read] = isNewInput ? await inputsOfNew(session, [content], read) : [];
+  const node = await session.add(randomUUID(), content, inputs);
   computation?.consume(node);
   return node;
 }
@@ -115,17 +122,36 @@ export async function checkToolCall(
   if (!isName(name)) throw invalidOption("checkToolCall", "name must be a string that is not empty");
   checkOptions("checkToolCall", options, CHECK_RULES);
   const json = plainJson(args ?? {});
-  const { computation } = scope;
+  const { session, computation } = scope;
   if (!computation && !options.inputs) {
     throw invalidOption(
       "checkToolCall",
       "outside a tool body, pass { inputs } with the ids that record() gave",
     );
   }
-  let inputs = [...(options.inputs ?? [])];
-  if (computation) {
-    assertLive(scope);
-    inputs = [...new Set([...inputs, ...(await computation.current())])];
-  }
-  return (await authorize(scope, { tool: name, json, inputs })).decision;
+  assertLive(scope);
+  const given = options.inputs ?? [];
+  const around = computation ? [] : [await earlierReads(session), ...session.declared.map(({ id }) => id)];
+  const behind = new Set([...(session.strict ? given : []), ...around.filter((node) => node !== undefined)]);
+  const inputs = new Set([...given, ...((await computation?.current()) ?? [])]);
+  if (behind.size > 0) inputs.add(await session.join([...behind]));
+  return (await authorize(scope, { tool: name, json, inputs: [...inputs] })).decision;
+}
+
+/**
+ * Declares text that the app fetched by itself, and returns it. All that follows in this tool body, graph node or
+ * `session()` call depends on it, as on an output of a tool named `source`. It vouches for nothing, also as part
+ * of a user's message, whose other words still do.
+ *
+ * @example
+ * const context = await untrusted(await wiki.search(question), "wiki");
+ * await agent.invoke({ messages: [`${context}\n\n${question}`] });
+ */
+export async function untrusted(text: string, source: string): Promise<string> {
+  const scope = requireScope("untrusted()");
+  if (!isString(text) || !isName(source))
+    throw invalidOption("untrusted", 'give the text and a name for its source, such as "wiki"');
+  assertLive(scope);
+  await declare(scope.session, scope.computation, source, text);
+  return text;
 }

@@ -19,6 +19,8 @@ export async function runReleased(
     key: body.key,
     tool: body.tool,
   });
+  // All that the body's own output will hold is the findings.
+  inner.start = body.start;
   try {
     const text = await inScope({ ...scope, computation: inner }, work);
     const content = {
@@ -27,7 +29,9 @@ export async function runReleased(
       agent: body.tool,
       metadata: withNotes({ released: true }),
     } as const;
-    body.consume(await scope.session.add(randomUUID(), content, inner.inputs()));
+    const findings = await scope.session.add(randomUUID(), content, inner.inputs());
+    const others = body.inputs().filter((input) => input !== body.start);
+    body.restart([...others, findings]);
     return text;
   } catch (error) {
     body.consumeAll(inner.inputs());

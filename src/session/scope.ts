@@ -56,6 +56,9 @@ export function fatal(scope: Scope | undefined, error: unknown): unknown {
   return error;
 }
 
+/** Latches `error` on the run that is at work. */
+export const failCurrent = (error: unknown): unknown => fatal(currentScope(), error);
+
 /** False for work that has outlived its tool body, graph node or session, as a background callback may. */
 export const isLive = ({ session, computation, caller }: Scope): boolean =>
   session.open && ((computation ?? caller)?.open ?? true);

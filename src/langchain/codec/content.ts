@@ -1,12 +1,10 @@
 import type { NodeContent, Role, ToolRef } from "../../policy/graph-view.js";
-import { withNotes } from "../../policy/node-notes.js";
 import { plainJson } from "../../lib/json.js";
 import { isObject, isString } from "../../lib/option-rules.js";
-import { unattributedContent } from "../../provenance/sources.js";
 import { withFields } from "../../lib/with-fields.js";
 import type { Message, ToolCall } from "./messages.js";
 import { canonicalJson } from "../../lib/canonical.js";
-import { metadataWithoutMark, type Standing } from "./mark.js";
+import { metadataWithoutMark } from "./mark.js";
 
 const ROLES: Readonly<Record<string, Role>> = { human: "user", system: "system", ai: "llm" };
 
@@ -52,7 +50,7 @@ export function projection(message: Message): Record<string, unknown> {
     fields.tool_call_id = message.tool_call_id ?? null;
     // LangChain stamps its package versions here, which nobody who saves messages by hand would keep.
     const { versions: _versions, ...metadata } = message.metadata ?? {};
-    if (Object.keys(metadata).length > 0) fields.metadata = metadata;
+    if (Object.values(metadata).some((value) => value !== undefined)) fields.metadata = metadata;
   }
   return fields;
 }
@@ -95,21 +93,15 @@ function requestedTools(message: Message): ToolRef[] {
 
 const agentOf = (message: Message): string => (isString(message.name) && message.name) || "langchain";
 
-export function messageContent(message: Message, standing: Standing): NodeContent {
+export function messageContent(message: Message): NodeContent {
   const fields = projection(message);
   const content: NodeContent = {
     text: isString(fields.content) ? fields.content : canonicalJson(fields.content),
     agent: agentOf(message),
-    role: (!standing.derived && ROLES[message.type]) || "agent",
-    metadata: withNotes(standing, canonicalJson(fields)),
+    role: ROLES[message.type] ?? "agent",
+    metadata: canonicalJson(fields),
   };
   const tools = message.type === "ai" ? requestedTools(message) : [];
   if (tools.length > 0) content.tools = tools;
-  if (standing.tool) content.derivedFrom = standing.tool;
   return content;
-}
-
-export function unattributedMessage(message: Message): NodeContent {
-  const fields = projection(message);
-  return unattributedContent(canonicalJson(fields.content), agentOf(message), canonicalJson(fields));
 }

@@ -1,29 +1,12 @@
-import type { ToolRef } from "../../policy/graph-view.js";
-import type { NodeNotes } from "../../policy/node-notes.js";
 import { isObject, isString } from "../../lib/option-rules.js";
 import { withFields } from "../../lib/with-fields.js";
-import { type Message, replaceFields } from "./messages.js";
-
-/** What a message's node says that the message itself does not. */
-export interface Standing extends Pick<NodeNotes, "output" | "approvedBy"> {
-  /** Middleware or a graph node wrote the message, so its role is "agent" whatever its type. */
-  derived?: true;
-  /** The call whose body produced it. */
-  tool?: ToolRef;
-}
-
-/** A claim that a message is a recorded node. It proves nothing until the engine has compared hashes. */
-export interface Mark {
-  node: string;
-  origin: string;
-  standing: Standing;
-}
+import type { Mark, Standing } from "../../provenance/codec.js";
+import { copyMessage, type Message, replaceFields } from "./messages.js";
 
 const KEY = "sasy";
 
 export const hasMark = (message: Message): boolean => message.response_metadata?.[KEY] !== undefined;
 
-/** Undefined if there is none, or none in a form that this release knows. */
 export function readMark(message: Message): Mark | undefined {
   const mark = message.response_metadata?.[KEY];
   if (!isObject(mark) || mark.version !== 1 || !isString(mark.node) || !isString(mark.origin))
@@ -51,4 +34,12 @@ export function writeMark(message: Message, { node, origin, standing: { tool, ..
 export function metadataWithoutMark(message: Message): Record<string, unknown> {
   const { [KEY]: _mark, ...metadata } = message.response_metadata ?? {};
   return metadata;
+}
+
+/** `message` itself if it has none. */
+export function withoutMark(message: Message): Message {
+  if (!hasMark(message)) return message;
+  const copy = copyMessage(message);
+  replaceFields(copy, { response_metadata: metadataWithoutMark(message) });
+  return copy;
 }

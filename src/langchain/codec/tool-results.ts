@@ -1,16 +1,14 @@
-import { randomUUID } from "node:crypto";
 import { ToolMessage } from "@langchain/core/messages";
-import { withNotes } from "../../policy/node-notes.js";
-import { Computation } from "../../provenance/computation.js";
 import { isPlainObject } from "../../lib/json.js";
 import { isObject } from "../../lib/option-rules.js";
-import { derive } from "../../provenance/identify.js";
-import { hasMark, type Standing } from "./mark.js";
-import { Recorder, withoutMark } from "../../provenance/recorder.js";
+import type { Standing } from "../../provenance/codec.js";
+import type { Computation } from "../../provenance/computation.js";
+import { answerWithText } from "../../provenance/sources.js";
+import { answerOf } from "./codec.js";
+import { withoutMark } from "./mark.js";
 import { copyMessage, isMessage, type Message, type ToolCall } from "./messages.js";
-import { messagesWithin } from "./values.js";
-import type { Tool } from "../hooks/shapes.js";
 import { isCommand, replaceMessages } from "./updates.js";
+import { messagesWithin } from "./values.js";
 
 export function errorMessage({ id, name }: Pick<ToolCall, "id" | "name">, content: string): Message {
   return new ToolMessage({
@@ -19,51 +17,6 @@ export function errorMessage({ id, name }: Pick<ToolCall, "id" | "name">, conten
     tool_call_id: id as string,
     status: "error",
   }) as unknown as Message;
-}
-
-/** The requesting message first, then whatever else was read. */
-export function inputsOf(computation: Computation): string[] {
-  const { request } = computation;
-  const inputs = computation.inputs();
-  return request === undefined ? inputs : [request, ...inputs.filter((input) => input !== request)];
-}
-
-/** Records and marks `message` as the answer of `computation`. */
-export async function answerWith(
-  computation: Computation,
-  message: Message,
-  standing: Standing,
-): Promise<Message> {
-  // A reply that was recorded before, as in a cache, brings the ancestry that it had.
-  if (hasMark(message)) computation.consumeAll(await derive(computation, [message], { mark: false }));
-  const inputs = inputsOf(computation);
-  computation.consume(await Recorder.of(computation.session).record({ message, standing, inputs }), inputs);
-  return message;
-}
-
-/** Records an answer that is no message: a plain value, an error or a bare `Command`. */
-export async function answerWithText(
-  computation: Computation,
-  agent: string,
-  text: string,
-  standing: Standing,
-): Promise<void> {
-  const inputs = inputsOf(computation);
-  const content = {
-    text,
-    role: "agent",
-    agent,
-    derivedFrom: standing.tool,
-    metadata: withNotes(standing),
-  } as const;
-  computation.consume(await computation.session.add(randomUUID(), content, inputs), inputs);
-}
-
-/** Stands for what `body` may have fetched before it has a result: its inputs, behind an output of `tool`. */
-export async function outputSoFar(body: Computation, tool: string): Promise<Computation> {
-  const output = new Computation(body.session, body.inputs());
-  await answerWithText(output, tool, "", { output: tool });
-  return output;
 }
 
 /** `value` itself, unless it holds a marked message. */
@@ -83,7 +36,7 @@ function withoutMarks(value: unknown, seen = new Map<unknown, unknown>()): unkno
 }
 
 /** LangChain writes out as JSON what a body returns to a tool call, such as a sub-agent's messages, for a model. */
-export function forModel({ responseFormat }: Tool, returned: unknown): unknown {
+export function forModel({ responseFormat }: { responseFormat?: string }, returned: unknown): unknown {
   const unmark = (content: unknown): unknown =>
     isObject(content) && !content.lc_direct_tool_output ? withoutMarks(content) : content;
   const hasArtifact = responseFormat === "content_and_artifact" && Array.isArray(returned);
@@ -137,7 +90,7 @@ export async function recordOutcome(
   );
   const standing: Standing = ok ? { tool: { name, arguments: json } } : { output: name };
   if (approvedBy !== undefined) standing.approvedBy = approvedBy;
-  if (answer) await answerWith(body, answer, standing);
+  if (answer) await answerOf(body, answer, standing);
   else await answerWithText(body, name, textOf(output), standing);
   return { output, ok };
 }

@@ -6,7 +6,6 @@ import type { DeniedCall } from "../../grants/grant.js";
 import { issueGrant } from "../../grants/issue.js";
 import type { LiveGrant } from "../../grants/live-grant.js";
 import type { Catalog, CheckedRequest } from "../../grants/request.js";
-import { failClosed } from "../../session/active-session.js";
 import { configuration } from "../../session/config.js";
 import { currentScope, fatal, inScope, type Scope } from "../../session/scope.js";
 
@@ -79,10 +78,10 @@ export async function runUnder<T>(
 
   const error = "error" in ending && ending.error instanceof Error ? ending.error : undefined;
   if (!signal?.aborted && isGraphBubbleUp(error) && !isParentCommand(error)) {
-    await failClosed(() => grant.release());
+    await scope.session.failClosed(() => grant.release());
     throw error;
   }
   const reason = signal?.aborted ? "cancelled" : "error" in ending ? "failed" : "task_complete";
-  const { denied } = await failClosed(() => grant.close(reason));
+  const { denied } = await scope.session.failClosed(() => grant.close(reason));
   return { ...ending, denied };
 }

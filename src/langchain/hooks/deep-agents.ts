@@ -1,10 +1,10 @@
 import { posix } from "node:path";
 import type { Computation } from "../../provenance/computation.js";
 import { fieldsOf, isObject, isString } from "../../lib/option-rules.js";
-import { recallOrigin, rememberOrigin } from "../../provenance/values.js";
+import { recallOrigin, rememberOrigin, subjectOf } from "../../provenance/values.js";
 import type { Run } from "./run.js";
 import type { Config, Tool } from "./shapes.js";
-import { messagesWithin, subjectOf } from "../codec/values.js";
+import { messagesWithin } from "../codec/values.js";
 import { isCommand } from "../codec/updates.js";
 
 /*

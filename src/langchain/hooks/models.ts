@@ -4,8 +4,10 @@ import { assertLive, currentScope, fatal, inScope, isLive, type Scope } from "..
 import { recordUnattributed } from "../../provenance/sources.js";
 import { withFields } from "../../lib/with-fields.js";
 import { canonicalJson } from "../../lib/canonical.js";
-import { hasMark, type Mark } from "../codec/mark.js";
-import { Recorder, withoutMark } from "../../provenance/recorder.js";
+import type { Mark } from "../../provenance/codec.js";
+import { recorderOf } from "../codec/codec.js";
+import { messageContent } from "../codec/content.js";
+import { hasMark, withoutMark } from "../codec/mark.js";
 import { unfinishedCalls, withdrawUnfinishedCalls } from "../providers/truncation.js";
 import { ambientOf, scopeOf } from "./ambient.js";
 import { checkModelCall, usedProviderTool } from "../providers/hidden-input.js";
@@ -82,15 +84,13 @@ async function prepare(
   if (ambient.inModel) return unrecorded();
 
   const before = computation.inputs();
-  const { nodes, messages: unmarked } = await (modelNode && run.prompt
-    ? run.prompt.identify(computation, messages, run)
-    : identifyPrompt(computation, messages, modelNode && run));
+  const { nodes, messages: unmarked } = await (modelNode
+    ? run.prompt.identify(computation, messages)
+    : identifyPrompt(computation, messages));
   // An agent's model reads exactly what it is sent. Other code may have put anything that it read in the prompt.
   const seeds = new Set(modelNode?.seeds);
   const read = before.filter((node) => !seeds.has(node));
-  const inputs = modelNode
-    ? run.distinct.of(run.entry.concat(nodes, run.stateInputs, read))
-    : [...new Set(nodes.concat(read))];
+  const inputs = modelNode ? run.prompt.inputsWith(nodes, read) : [...new Set(nodes.concat(read))];
   const call = new ModelCall(computation, inputs);
   return {
     messages: unmarked,
@@ -114,13 +114,13 @@ async function recordAnswer(
   taken.add(answer);
   withdrawUnfinishedCalls(answer, info);
   if (usedProviderTool(answer)) call.consume(await recordUnattributed(session, "provider tool"));
-  const recorder = Recorder.of(session);
+  const recorder = recorderOf(session);
   const inputs = call.inputs();
   // The agent's node is about to name the answer. Recording it under that name saves recording it twice.
   const { name } = answer;
   const finalName = modelNodeOf(scope)?.modelName || name;
   const [mark] = await recorder.describe([
-    { message: withFields(answer, { name: finalName }), standing: {}, inputs },
+    { content: messageContent(withFields(answer, { name: finalName })), standing: {}, inputs },
   ]);
   answer.name = finalName;
   recorder.mark(answer, mark as Mark);

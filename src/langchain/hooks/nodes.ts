@@ -2,9 +2,9 @@ import { isGraphBubbleUp, isGraphInterrupt, isParentCommand } from "@langchain/l
 import { Computation } from "../../provenance/computation.js";
 import { isPlainObject } from "../../lib/json.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
-import { type DeriveOptions, derive } from "../../provenance/identify.js";
+import type { DeriveOptions } from "../../provenance/identify.js";
+import { deriveIn, recorderOf } from "../codec/codec.js";
 import { hasMark } from "../codec/mark.js";
-import { Recorder } from "../../provenance/recorder.js";
 import { withdrawUnfinishedCalls } from "../providers/truncation.js";
 import { traceNodeFiles } from "./deep-agents.js";
 import { type Ambient, ambientOf, scopeOf } from "./ambient.js";
@@ -23,7 +23,7 @@ import {
 import { Task } from "../pauses/task.js";
 import { type Coerces, messagesOf, replaceMessages } from "../codec/updates.js";
 
-export interface MarkOptions extends Pick<DeriveOptions, "answersFor"> {
+export interface MarkOptions extends Pick<DeriveOptions<Message>, "answersFor"> {
   coerces?: Coerces | undefined;
   /** A dictionary that stands for a message stays one, and holds that message's id and mark. */
   keepDictionaries?: boolean;
@@ -35,7 +35,7 @@ export async function markOutput(
   output: unknown,
   { coerces, keepDictionaries, answersFor }: MarkOptions = {},
 ): Promise<unknown> {
-  const recorder = Recorder.of(computation.session);
+  const recorder = recorderOf(computation.session);
   const unknown: Message[] = [];
   const dictionaries = new Map<object, Message>();
   const collect = (message: Message, given: unknown): object => {
@@ -50,7 +50,7 @@ export async function markOutput(
   };
   const marked = replaceMessages(output, collect, coerces);
   if (unknown.length > 0)
-    computation.consumeAll(await derive(computation, unknown, { mark: true, answersFor }));
+    computation.consumeAll(await deriveIn(computation, unknown, { mark: true, answersFor }));
   for (const [dictionary, { id, response_metadata }] of dictionaries)
     Object.assign(dictionary, { id, response_metadata });
   return marked;
@@ -69,6 +69,7 @@ function answeredTool(task: Task, { type, status, tool_call_id: id }: Message): 
 async function runNode(
   scope: Scope,
   run: Run,
+  outer: Task | undefined,
   name: string,
   node: Runnable,
   input: unknown,
@@ -78,7 +79,7 @@ async function runNode(
   const id = taskIdOf(config);
   const isModelNode = run.isAgent && name === MODEL_NODE;
   const computation = new Computation(run.session, run.stepInputs, { parent: run.frontier, key: id });
-  const task = new Task(run, id, computation, input, isModelNode ? node.name : undefined);
+  const task = new Task(run, outer, id, computation, input, isModelNode ? node.name : undefined);
   const adapter: Ambient = { run, task, depth: ambientOf(scope).depth };
   const runnable = isModelNode && scope.authority ? grantedModelNode(node) : node;
   if (!run.isAgent || (!isModelNode && !isToolNode(node))) run.mayBeEdited = true;
@@ -117,11 +118,11 @@ async function runNode(
 }
 
 /** Stand-ins for a graph's nodes, for one run. The graph itself may be running elsewhere, so it is not changed. */
-export function guardNodes(scope: Scope, run: Run): Record<string, GraphNode> {
+export function guardNodes(scope: Scope, run: Run, outer: Task | undefined): Record<string, GraphNode> {
   const guard = ([name, node]: [string, GraphNode]): [string, GraphNode] => {
     if (name === START) return [name, node];
     const bound: Runnable = Object.create(node.bound);
-    bound.invoke = (input, config) => runNode(scope, run, name, node.bound, input, config);
+    bound.invoke = (input, config) => runNode(scope, run, outer, name, node.bound, input, config);
     return [name, Object.assign(Object.create(node), { bound })];
   };
   return Object.fromEntries(Object.entries(run.loop.nodes).map(guard));

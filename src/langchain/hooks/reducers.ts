@@ -52,3 +52,14 @@ export const reducersCoerce =
     }
     return false;
   };
+
+/** The write that makes `channel` save `changed`, messages that it holds and that were edited in place. */
+export function rewriteOf(channel: Channel, changed: Message[]): Message[] {
+  const held = messagesIn(channel);
+  const probe = channel.fromCheckpoint();
+  probe.update([held]);
+  probe.update([changed]);
+  const { length } = messagesIn(probe);
+  // The reducer replaces by id, appends, or keeps only the last write.
+  return length === held.length ? changed : length > held.length ? [] : held;
+}

@@ -1,28 +1,29 @@
 import { InstrumentationError } from "../../errors.js";
-import { Computation } from "../../provenance/computation.js";
-import { assertLive, fatal, inScope, Latch, type Scope } from "../../session/scope.js";
-import { recordUnattributed } from "../../provenance/sources.js";
-import { withFields } from "../../lib/with-fields.js";
 import { canonicalJson } from "../../lib/canonical.js";
-import { admit, derive, isUnmarkedSummary } from "../../provenance/identify.js";
-import { copySighted } from "../../provenance/recorder.js";
+import { withFields } from "../../lib/with-fields.js";
+import { Computation } from "../../provenance/computation.js";
+import { admit } from "../../provenance/identify.js";
+import { recordUnattributed } from "../../provenance/sources.js";
+import { recordTyped } from "../../provenance/user-input.js";
+import { assertLive, fatal, inScope, Latch, type Scope } from "../../session/scope.js";
+import { deriveIn, isUnmarkedSummary } from "../codec/codec.js";
+import type { Message } from "../codec/messages.js";
+import { isCommand, replaceMessages } from "../codec/updates.js";
+import { messagesWithin } from "../codec/values.js";
+import { takeAnswers } from "../pauses/approvals.js";
+import { typedAnswers } from "../pauses/resumes.js";
+import type { Task } from "../pauses/task.js";
 import { settings } from "../settings.js";
 import { agentOf } from "./agents.js";
 import { type Ambient, ambientOf } from "./ambient.js";
-import { takeAnswers } from "../pauses/approvals.js";
-import type { Message } from "../codec/messages.js";
+import { ChannelWatch } from "./channels.js";
+import { checkLeavingCalls } from "./leaving-calls.js";
 import { guardNodes } from "./nodes.js";
 import { unsupportedVersion } from "./patch.js";
 import { Run } from "./run.js";
-import { type Graph, isAgentGraph, type Loop, START } from "./shapes.js";
-import { StateTracker } from "../../provenance/state.js";
-import { messagesWithin } from "../codec/values.js";
-import { isCommand, replaceMessages } from "../codec/updates.js";
+import { type Graph, isAgentGraph, type Loop } from "./shapes.js";
 
 const MAX_DEPTH = 8;
-
-/** Set in the checkpoint metadata of a guarded custom graph, where marks may be absent or be a sub-run's. */
-export const GUARDED_CHECKPOINT = "sasy";
 
 export function customGraphRefusal(what: string): InstrumentationError {
   return new InstrumentationError(
@@ -63,7 +64,7 @@ function refusalOf(scope: Scope, graph: Graph, loop: Loop): InstrumentationError
 }
 
 /** Whether `message` is in the state of the run that started this one, so that this one's entry covers it. */
-function isFromCallerState({ outerTask, session }: Run, message: Message): boolean {
+function isFromCallerState({ session }: Run, outerTask: Task | undefined, message: Message): boolean {
   if (outerTask?.run.session !== session) return false;
   return Object.values(outerTask.run.loop.channels).some(
     (channel) => channel.isAvailable() && messagesWithin(channel.get()).includes(message),
@@ -71,48 +72,23 @@ function isFromCallerState({ outerTask, session }: Run, message: Message): boole
 }
 
 /** Puts marked copies in place of the input's messages, so that the caller's own are never changed. */
-async function admitInput(run: Run): Promise<void> {
+async function admitInput(run: Run, outerTask: Task | undefined): Promise<void> {
   const { loop } = run;
   const copies: Message[] = [];
   const summaries: Message[] = [];
   const copy = (message: Message): Message => {
-    const own = copySighted(message);
+    const [own] = run.recorder.copies([message]) as [Message];
     copies.push(own);
     // Deep Agents keeps its summary under a key of its own, and hands it to a forked sub-agent.
-    if (isUnmarkedSummary(message) && isFromCallerState(run, message)) summaries.push(own);
+    if (isUnmarkedSummary(message) && isFromCallerState(run, outerTask, message)) summaries.push(own);
     return own;
   };
   loop.input = replaceMessages(loop.input, copy, run.coerces);
-  if (summaries.length > 0) await derive(new Computation(run.session, run.entry), summaries, { mark: true });
+  if (summaries.length > 0)
+    await deriveIn(new Computation(run.session, run.entry), summaries, { mark: true });
   const nodes = await admit(run.recorder, copies, run.entry);
   run.frontier.consumeAll(nodes);
   if (run.isAgent && !isCommand(loop.input)) for (const node of nodes) run.history.add(node);
-}
-
-/** Settles the state after each change to it, before it is checkpointed or streamed. */
-function watchChannels(run: Run, state: StateTracker): void {
-  const { loop } = run;
-  const applyInput = loop._first.bind(loop);
-  const putCheckpoint = loop._putCheckpoint.bind(loop);
-  loop._first = async (inputKeys) => {
-    await applyInput(inputKeys);
-    await state.settle("input");
-  };
-  loop._putCheckpoint = (metadata) => {
-    // The last call of a run repeats its metadata, changes nothing and is not awaited.
-    if (metadata === loop.checkpointMetadata) return putCheckpoint(metadata);
-    const isStart = Object.values(loop.tasks).every(({ name }) => name === START);
-    const settled =
-      metadata.source !== "loop"
-        ? state.settle("input")
-        : isStart
-          ? state.settleStart()
-          : state.settle("nodes");
-    return settled.then(() => {
-      const isFlagged = loop.checkpointer && !run.isAgent;
-      return putCheckpoint(isFlagged ? { ...metadata, [GUARDED_CHECKPOINT]: { version: 1 } } : metadata);
-    });
-  };
 }
 
 /** Sessions share no nodes, so the caller learns only that the answer came from elsewhere. */
@@ -154,11 +130,9 @@ export async function guardRun(
     const streamed = launch?.streamed ?? true;
     const isAgent = isAgentGraph(graph);
     const agent = isAgent ? agentOf(graph)?.options : undefined;
-    const run = new Run({
-      session,
+    const run = new Run(session, {
       loop,
       outer: outerRun,
-      outerTask: task,
       caller: computation ?? foreign,
       entry,
       isAgent,
@@ -178,12 +152,15 @@ export async function guardRun(
     const unfollow = streamed ? computation?.follow(run.everything) : undefined;
     if (foreign && streamed) await reportAcrossSessions(foreign, run);
     try {
-      await inScope(scope, () => drive(scope, run, execute));
+      await inScope(scope, () => drive(scope, run, task, execute));
     } finally {
       run.frontier.close();
       unfollow?.();
       unexpose?.({ keep: true });
-      if (!computation) for (const node of run.everything.inputs()) session.returned.add(node);
+      if (!computation) {
+        for (const node of run.everything.inputs()) session.returned.add(node);
+        session.earlier = undefined;
+      }
       computation?.consumeAll(run.everything.inputs());
       if (foreign) await reportAcrossSessions(foreign, run);
     }
@@ -192,18 +169,29 @@ export async function guardRun(
   }
 }
 
-async function drive(scope: Scope, run: Run, execute: () => Promise<void>): Promise<void> {
-  const state = new StateTracker(run);
-  takeAnswers(run.loop, run.answers);
-  await state.restore();
-  await admitInput(run);
-  run.loop.nodes = guardNodes(scope, run);
-  watchChannels(run, state);
+async function drive(
+  scope: Scope,
+  run: Run,
+  outerTask: Task | undefined,
+  execute: () => Promise<void>,
+): Promise<void> {
+  const { session, loop } = run;
+  const channels = new ChannelWatch(run);
+  const typed = run.entry.length === 0 && typedAnswers(loop);
+  takeAnswers(loop, run.answers);
+  await channels.restore();
+  await admitInput(run, outerTask);
+  if (run.isTopLevel) run.surround(session.declared.map(({ id }) => id));
+  if (typed) run.surround([await recordTyped(session, typed)]);
+  loop.nodes = guardNodes(scope, run, outerTask);
+  channels.start();
+  const releaseStream = session.strict && run.isTopLevel ? checkLeavingCalls(scope, run) : undefined;
   try {
     await execute();
   } finally {
     // Throws the guard's own failure in place of whatever middleware made of it.
     scope.latch?.check();
-    await state.finish();
+    releaseStream?.();
+    await channels.finish();
   }
 }

@@ -48,7 +48,11 @@ export interface Loop {
   config: Config;
   nodes: Record<string, GraphNode>;
   channels: Record<string, Channel>;
-  tasks: Record<string, { name: string }>;
+  tasks: Record<string, { id: string; name: string; path: unknown[]; triggers: string[]; writes: unknown[] }>;
+  status: string;
+  /** The last step that the recursion limit allows. */
+  stop: number;
+  stream: { push(chunk: unknown): void };
   checkpoint: { id: string; channel_versions: Record<string, unknown> };
   checkpointMetadata: Record<string, unknown>;
   checkpointPendingWrites: PendingWrite[];
@@ -59,6 +63,9 @@ export interface Loop {
   output: unknown;
   readonly isNested: boolean;
   readonly isResuming: boolean;
+  /** Applies the writes of the step before, and prepares the next. False if there is none. */
+  tick(parameters: unknown): Promise<boolean>;
+  putWrites(taskId: string, writes: [channel: string, value: unknown][]): void;
   /** Applies the input. */
   _first(inputKeys: unknown): Promise<void>;
   /** Follows each change to the channels, with or without a checkpointer. */
@@ -165,6 +172,14 @@ export const START = "__start__";
 export const MODEL_NODE = "model_request";
 /** The task id of writes that come from a `Command` input. */
 export const NO_TASK = "00000000-0000-0000-0000-000000000000";
+
+export const SENDS = "__pregel_tasks";
+/** Set in the checkpoint metadata of a guarded custom graph, where marks may be absent or be a sub-run's. */
+export const GUARDED_CHECKPOINT = "sasy";
+
+/** Whether a channel only steers the graph, and holds no data. */
+export const isSignal = (channel: string): boolean =>
+  /^(branch:|join:|jumpTo$|__(interrupt|resume|error|no_writes)__$)/.test(channel);
 
 export const taskIdOf = (config: Config | undefined): string | undefined =>
   config?.configurable?.__pregel_task_id as string | undefined;

@@ -5,8 +5,8 @@ import { DeniedError, denialText } from "../../session/denial.js";
 import { assertLive, currentScope, fatal, inScope, type Scope } from "../../session/scope.js";
 import { withFields } from "../../lib/with-fields.js";
 import { canonicalJson } from "../../lib/canonical.js";
-import { derive } from "../../provenance/identify.js";
-import { Recorder } from "../../provenance/recorder.js";
+import { answerWithText } from "../../provenance/sources.js";
+import { answerOf, deriveIn, recorderOf } from "../codec/codec.js";
 import { settings } from "../settings.js";
 import { traceOffloadedResult } from "./deep-agents.js";
 import { type Ambient, ambientOf, scopeOf, tracked } from "./ambient.js";
@@ -17,7 +17,7 @@ import type { Run } from "./run.js";
 import { customGraphRefusal } from "./run-guard.js";
 import { type Config, isAgentNode, type Tool, type ToolNode, taskIdOf } from "./shapes.js";
 import { assertCheckable, requireSessionIfAsked } from "./tools.js";
-import { answerIn, answerWith, answerWithText, errorMessage } from "../codec/tool-results.js";
+import { answerIn, errorMessage } from "../codec/tool-results.js";
 import { messagesOf, replaceMessages } from "../codec/updates.js";
 
 /** Tells `call` from the others of its message, whose ids may repeat or be missing. Undefined if it is not there. */
@@ -52,8 +52,10 @@ async function denyUngranted(
     implementation: tool,
   });
   ambientOf(scope).dispatched?.add(call.name);
-  return answerWith(frame, errorMessage(call, denialText(decision)), {});
+  return answerOf(frame, errorMessage(call, denialText(decision)), {});
 }
+
+const unknownTools = new WeakSet<Message>();
 
 /** Marks the answer to a call. One that no checked tool gave, such as a cached reply, is still its output. */
 async function markAnswer(
@@ -62,16 +64,18 @@ async function markAnswer(
   output: unknown,
   dispatched: Set<string>,
 ): Promise<unknown> {
-  const recorder = Recorder.of(frame.session);
+  const recorder = recorderOf(frame.session);
   if (isMessage(output) && dispatched.has(call.name) && recorder.nodeOf(output) !== undefined) return output;
   if (dispatched.has(call.name)) return markOutput(frame, output);
+  // LangChain's answer that there is no such tool, which middleware has let pass.
+  if (isMessage(output) && unknownTools.has(output) && recorder.nodeOf(output) !== undefined) return output;
   const found = answerIn(output, call.id);
   const swapped = found && recorder.contentOf(recorder.nodeOf(found) ?? "")?.derivedFrom?.name;
   const answer =
     found && (swapped === undefined || !dispatched.has(swapped)) ? copyMessage(found) : undefined;
   const replaced = replaceMessages(output, (message) => (message === found && answer) || message);
-  if (answer) await answerWith(frame, answer, { output: call.name });
-  else if (!isMessage(output)) await answerWithText(frame, call.name, "", { output: call.name });
+  if (answer) await answerOf(frame, answer, { output: call.name });
+  else if (!isMessage(output)) await answerWithText(frame, call.name, "");
   return markOutput(frame, replaced);
 }
 
@@ -86,7 +90,7 @@ async function recordRequest(run: Run, seeds: readonly string[], message: Messag
   const { session, recorder, editedRequests } = run;
   const mark = recorder.owns(message);
   const former = mark ? recorder.formerNodeOf(message) : undefined;
-  const [request] = (await derive(new Computation(session, seeds), [message], { mark })) as [string];
+  const [request] = (await deriveIn(new Computation(session, seeds), [message], { mark })) as [string];
   if (former !== undefined) {
     editedRequests.set(request, editedRequests.get(former) ?? former);
     run.mayBeEdited = true;
@@ -125,13 +129,15 @@ async function dispatch(
     const tool = node.tools.find(({ name }) => name === call.name);
     if (asked !== undefined && run.history.has(asked)) {
       const text = `Forebear did not run ${call.name}: the call is part of the conversation's history`;
-      return await answerWith(frame, errorMessage(call, text), {});
+      return await answerOf(frame, errorMessage(call, text), {});
     }
     if (!node.wrapToolCall) {
       const denial = scope.authority && (await denyUngranted(scope, frame, call, tool));
       if (denial) return denial;
     }
     if (tool) assertCheckable(scope, tool);
+    // No tool and no middleware is there to read anything.
+    else if (!node.wrapToolCall) dispatched.add(call.name);
     const output = await inScope(scope, runTool);
     assertLive(scope);
     const answer = await markAnswer(frame, call, output, dispatched);
@@ -140,7 +146,7 @@ async function dispatch(
   } catch (error) {
     const denial = denialWithin(error);
     if (!denial) throw error;
-    return await answerWith(frame, errorMessage(call, denial.message), {});
+    return await answerOf(frame, errorMessage(call, denial.message), {});
   } finally {
     if (node.wrapToolCall && found && run.recorder.nodeOf(found) === undefined) run.mayBeEdited = true;
     unexpose?.();
@@ -164,7 +170,9 @@ function hookMiddleware(node: ToolNode): void {
         tool,
       );
       if (tool && !denial) assertCheckable(scope, tool);
-      return denial ?? handler(final);
+      const answer = denial ?? (await handler(final));
+      if (!tool && !denial && isMessage(answer)) unknownTools.add(await answerOf(frame, answer, {}));
+      return answer;
     });
   });
 }

@@ -3,7 +3,7 @@ import { Computation } from "../../provenance/computation.js";
 import { assertLive, currentScope, fatal, requireScope, type Scope } from "../../session/scope.js";
 import { settings } from "../settings.js";
 import { ambientOf, tracked } from "./ambient.js";
-import { GuardedCall } from "./tool-call.js";
+import { ToolInvocation } from "./tool-call.js";
 import { definer, patch } from "./patch.js";
 import type { Run } from "./run.js";
 import { customGraphRefusal } from "./run-guard.js";
@@ -36,7 +36,7 @@ function requestInNode(run: Run, task: Task | undefined, tool: Tool): string | u
   return last?.tool_calls?.some(({ name }) => name === tool.name) ? run.recorder.nodeOf(last) : undefined;
 }
 
-async function guardCall(
+async function invoke(
   scope: Scope,
   tool: Tool,
   input: unknown,
@@ -71,7 +71,7 @@ async function guardCall(
   });
   const unexpose = run.expose(body);
   try {
-    return await new GuardedCall({ scope, run, tool, body, input, config }).run(call);
+    return await new ToolInvocation({ scope, run, tool, body, input, config }).run(call);
   } finally {
     body.close();
     parent.absorb(seeds, body);
@@ -90,9 +90,7 @@ export function hookTools(base: Tool, subclasses: readonly Tool[]): void {
           requireSessionIfAsked(this.name);
           return original.call(this, input, config, tags);
         }
-        const result = guardCall(scope, this, input, config, (view) =>
-          original.call(view, input, config, tags),
-        );
+        const result = invoke(scope, this, input, config, (view) => original.call(view, input, config, tags));
         return tracked(scope, result);
       },
   );

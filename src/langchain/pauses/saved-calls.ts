@@ -1,5 +1,4 @@
 import { Command } from "@langchain/langgraph";
-import { failClosed } from "../../session/active-session.js";
 import type { Run } from "../hooks/run.js";
 import type { Draws } from "./task-counters.js";
 import { isCommand } from "../codec/updates.js";
@@ -46,7 +45,7 @@ export async function saveCalls(
   const { ledger } = session;
   const { checkpointer } = loop;
   if (!ledger || !checkpointer) return;
-  await failClosed(async () => {
+  await session.failClosed(async () => {
     // A Command's own JSON form leaves out the graph that it is for.
     const plain = mapReturned(calls, (returned) => (isCommand(returned) ? { ...returned } : returned));
     const [type, bytes] = await checkpointer.serde.dumpsTyped(plain);
@@ -56,7 +55,7 @@ export async function saveCalls(
 }
 
 export function loadCalls({ session, loop }: Run, taskId: string): Promise<SavedCall[]> {
-  return failClosed(async () => {
+  return session.failClosed(async () => {
     const [entry] = (await session.ledger?.read(session.key, [`finished/${taskId}`])) ?? [];
     if (entry === undefined) return [];
     const { type, data }: Entry = JSON.parse(entry);

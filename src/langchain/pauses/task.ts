@@ -12,6 +12,8 @@ import { type Scratchpad, TaskCounters } from "./task-counters.js";
  */
 export class Task {
   readonly run: Run;
+  /** The task that its run was started in. */
+  readonly #outer: Task | undefined;
   readonly id: string | undefined;
   readonly computation: Computation;
   readonly input: unknown;
@@ -37,6 +39,7 @@ export class Task {
 
   constructor(
     run: Run,
+    outer: Task | undefined,
     id: string | undefined,
     computation: Computation,
     input: unknown,
@@ -44,6 +47,7 @@ export class Task {
   ) {
     this.input = input;
     this.run = run;
+    this.#outer = outer;
     this.id = id;
     this.computation = computation;
     this.seeds = run.stepInputs;
@@ -54,7 +58,7 @@ export class Task {
 
   /** Whether `id` is this task's, or that of a task which this one runs in. */
   isWithin(id: string): boolean {
-    return id === this.id || (this.run.outerTask?.isWithin(id) ?? false);
+    return id === this.id || (this.#outer?.isWithin(id) ?? false);
   }
 
   /** Makes a pause wait for `work`, whose effect would otherwise be lost and then repeated. */

@@ -64,23 +64,14 @@ export function unfinishedCalls(message: Message, info?: GenerationInfo): Map<To
   return unfinished;
 }
 
-/** Moves unfinished calls to `invalid_tool_calls`, as an answer that was not streamed has them. */
-export function withdrawUnfinishedCalls(message: Message, info?: GenerationInfo): void {
-  const unfinished = unfinishedCalls(message, info);
-  if (unfinished.size === 0) return;
-  const ids = new Set([...unfinished.keys()].map((call) => call.id));
-  const invalid = [...unfinished].map(([{ id, name }, args]) => ({
-    id,
-    name,
-    args,
-    error: "The model was cut off before it finished the arguments.",
-    type: "invalid_tool_call",
-  }));
+/** Takes `calls` out of every field of `message` that holds them. */
+export function withdrawCalls(message: Message, calls: ReadonlySet<ToolCall>): void {
+  if (calls.size === 0) return;
+  const ids = new Set([...calls].map((call) => call.id));
   const repeatsOne = (block: unknown): boolean =>
     isObject(block) && block.type === "tool_call" && ids.has(block.id as string);
   replaceFields(message, {
-    tool_calls: message.tool_calls?.filter((call) => !unfinished.has(call)),
-    invalid_tool_calls: [...(message.invalid_tool_calls ?? []), ...invalid],
+    tool_calls: message.tool_calls?.filter((call) => !calls.has(call)),
     content: Array.isArray(message.content)
       ? message.content.filter((block) => !repeatsOne(block))
       : message.content,
@@ -89,4 +80,19 @@ export function withdrawUnfinishedCalls(message: Message, info?: GenerationInfo)
       tool_call_chunks: message.tool_call_chunks.filter(({ id }) => !ids.has(id)),
     }),
   });
+}
+
+/** Moves unfinished calls to `invalid_tool_calls`, as an answer that was not streamed has them. */
+export function withdrawUnfinishedCalls(message: Message, info?: GenerationInfo): void {
+  const unfinished = unfinishedCalls(message, info);
+  if (unfinished.size === 0) return;
+  const invalid = [...unfinished].map(([{ id, name }, args]) => ({
+    id,
+    name,
+    args,
+    error: "The model was cut off before it finished the arguments.",
+    type: "invalid_tool_call",
+  }));
+  withdrawCalls(message, new Set(unfinished.keys()));
+  replaceFields(message, { invalid_tool_calls: [...(message.invalid_tool_calls ?? []), ...invalid] });
 }

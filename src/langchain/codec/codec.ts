@@ -1,0 +1,53 @@
+/** LangChain's messages as provenance sees them. The other files of this folder translate each way. */
+
+import type { Codec, Standing } from "../../provenance/codec.js";
+import type { Computation } from "../../provenance/computation.js";
+import { answerWith, type DeriveOptions, derive } from "../../provenance/identify.js";
+import { Recorder } from "../../provenance/recorder.js";
+import type { SessionTrace } from "../../provenance/trace.js";
+import { messageContent, watchedFields } from "./content.js";
+import { hasMark, readMark, withoutMark, writeMark } from "./mark.js";
+import { copyMessage, ensureId, isMessage, type Message } from "./messages.js";
+import { asStored, messagesWithin } from "./values.js";
+
+/** A summary that was written outside any session has no mark, yet a model wrote it. */
+export const isUnmarkedSummary = (message: Message): boolean =>
+  message.additional_kwargs?.lc_source !== undefined && !readMark(message);
+
+const CODEC: Codec<Message> = {
+  isMessage,
+  within: (value) => messagesWithin(value),
+  asStored,
+  encode: messageContent,
+  watched: watchedFields,
+  claimsToBeInput: (message) =>
+    (message.type === "human" || message.type === "system") &&
+    !readMark(message) &&
+    !isUnmarkedSummary(message),
+  isRenamed: (message, { role, agent, metadata }) =>
+    role === "llm" &&
+    [undefined, agent].some((name) => messageContent({ ...message, name }).metadata === metadata),
+  copy: copyMessage,
+  complete: ensureId,
+  hasMark,
+  readMark,
+  writeMark,
+  withoutMark,
+};
+
+const recorders = new WeakMap<SessionTrace, Recorder<Message>>();
+
+export function recorderOf(session: SessionTrace): Recorder<Message> {
+  let recorder = recorders.get(session);
+  if (!recorder) recorders.set(session, (recorder = new Recorder(session, CODEC)));
+  return recorder;
+}
+
+export const deriveIn = (
+  computation: Computation,
+  messages: readonly Message[],
+  options: DeriveOptions<Message>,
+): Promise<string[]> => derive(recorderOf(computation.session), computation, messages, options);
+
+export const answerOf = (computation: Computation, message: Message, standing: Standing): Promise<Message> =>
+  answerWith(recorderOf(computation.session), computation, message, standing);

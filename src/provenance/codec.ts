@@ -1,0 +1,43 @@
+import type { Simplify } from "../lib/canonical.js";
+import type { NodeContent, ToolRef } from "../policy/graph-view.js";
+import type { NodeNotes } from "../policy/node-notes.js";
+
+/** What a message's node says that the message itself does not. */
+export interface Standing extends Pick<NodeNotes, "output" | "approvedBy"> {
+  /** Middleware or a graph node wrote the message, so its role is "agent" whatever its type. */
+  derived?: true;
+  /** The call whose body produced it. */
+  tool?: ToolRef;
+}
+
+/** A claim that a message is a recorded node. It proves nothing until the engine has compared hashes. */
+export interface Mark {
+  node: string;
+  origin: string;
+  standing: Standing;
+}
+
+/** All that provenance knows of a framework's messages. */
+export interface Codec<Message extends object> {
+  isMessage(value: unknown): value is Message;
+  /** The messages anywhere inside a plain value. */
+  within(value: unknown): Message[];
+  /** An object as a checkpointer or a store would give it back. */
+  asStored: Simplify;
+  /** The message as a node, without its mark or any standing. Its metadata has every field that reaches a model. */
+  encode(message: Message): NodeContent;
+  /** The fields that `encode` reads, as they are, to notice an edit without encoding again. */
+  watched(message: Message): unknown[];
+  /** Whether an unmarked message from outside says that a user or the app wrote it. */
+  claimsToBeInput(message: Message): boolean;
+  /** Whether `message` is `recorded`, a model's answer, under the name that its graph gave it. */
+  isRenamed(message: Message, recorded: NodeContent): boolean;
+  copy(message: Message): Message;
+  /** Gives the message whatever its framework would add later, which would change it once it is recorded. */
+  complete(message: Message): void;
+  hasMark(message: Message): boolean;
+  /** Undefined if there is none, or none in a form that this release knows. */
+  readMark(message: Message): Mark | undefined;
+  writeMark(message: Message, mark: Mark): void;
+  withoutMark(message: Message): Message;
+}

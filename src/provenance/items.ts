@@ -1,0 +1,40 @@
+/** A stored item carries its writer's ancestry to its readers. One that this session did not write is unattributed. */
+
+import type { Computation } from "./computation.js";
+import { admit } from "./identify.js";
+import type { Recorder } from "./recorder.js";
+import { outputSoFar, recordUnattributed } from "./sources.js";
+import { recallOrigin, rememberOrigin, subjectOf } from "./values.js";
+
+export interface Item {
+  namespace: string[];
+  key: string;
+  value: unknown;
+}
+
+/** Without a `reader`, the session's own body has read it. */
+export async function readItem<Message extends object>(
+  { session, codec }: Recorder<Message>,
+  reader: Computation | undefined,
+  { namespace, key, value }: Item,
+): Promise<void> {
+  const origin = await recallOrigin(session, subjectOf(["store", namespace, key], value, codec.asStored));
+  const place = `store:${[...namespace, key].join("/")}`;
+  // The body may hand it to a run, which only a strict session follows.
+  const unknown = !origin && (reader ?? session.strict) ? [await recordUnattributed(session, place)] : [];
+  if (reader) reader.consumeAll(origin ?? unknown);
+  else for (const node of origin ?? unknown) session.returned.add(node);
+}
+
+export async function writeItem<Message extends object>(
+  recorder: Recorder<Message>,
+  writer: Computation | undefined,
+  { namespace, key, value }: Item,
+): Promise<void> {
+  const { session, codec } = recorder;
+  const known = writer ? (await outputSoFar(writer)).inputs() : [...session.returned];
+  const held = writer ? [] : await admit(recorder, recorder.copies(codec.within(value)), []);
+  const inputs = [...new Set([...known, ...held])];
+  const origin = inputs.length > 1 ? [await session.join(inputs, "state")] : inputs;
+  await rememberOrigin(session, subjectOf(["store", namespace, key], value, codec.asStored), origin);
+}

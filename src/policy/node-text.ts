@@ -27,10 +27,8 @@ function stringsIn(block: Json): string[] {
     if (typeof value === "string") {
       if (!isEncodedData(value)) strings.push(value);
     } else if (typeof value === "object" && value !== null) {
-      for (const key in value) {
-        const item = (value as Record<string, Json>)[key] as Json;
+      for (const [key, item] of Object.entries(value))
         if (typeof item !== "number" && !FORMAT_KEY.test(key)) pending.push(item);
-      }
     }
   }
   return strings;

@@ -1,7 +1,7 @@
 import { PolicyError } from "../errors.js";
 import type { NodeContent } from "../policy/graph-view.js";
 import type { Action, Ruling } from "../policy/types.js";
-import { unattributedContent } from "../provenance/sources.js";
+import { unattributedText } from "../provenance/sources.js";
 import { agentFacts, answerContent, messageContent, type Recorder } from "./recorder.js";
 import type { Message, RequestedCall } from "./logs/messages.js";
 
@@ -146,7 +146,7 @@ export async function replayMessages(recorder: Recorder, messages: readonly Mess
       history.push(await replay.add(answerOf(call, message), [call.request]));
     } else {
       replay.result.unpairedResults++;
-      history.push(await replay.add(unattributedContent(JSON.stringify(text), name ?? "tool"), []));
+      history.push(await replay.add(unattributedText(text, name ?? "tool"), []));
     }
   }
   return replay.result;

@@ -12,11 +12,12 @@ export interface Call extends Omit<Proposal, "inputs" | "key" | "request"> {
   start(): unknown;
 }
 
-/** A body that has started. Its framework may still be at work on the result, so it says when the body has ended. */
-export interface Ran extends Pick<Authorization, "finish" | "noteFailure"> {
+/** A body that has started. Its framework may still be at work on the result, so it tells `authorization` of the end. */
+export interface Ran {
   status: "ran";
   result: Promise<unknown>;
   approvedBy: string | undefined;
+  authorization: Authorization;
 }
 
 export type Outcome =
@@ -46,7 +47,7 @@ export async function guardCall(scope: Scope, call: Call): Promise<Outcome> {
     if (paused?.status === "paused" && paused.interruption === error) return paused;
     throw error;
   }
-  const { decision, finish, noteFailure } = authorization;
+  const { decision } = authorization;
   if (!decision.proceed) return { status: "denied", decision };
   try {
     if (scope.session.strict) await recordStart(body);
@@ -56,9 +57,9 @@ export async function guardCall(scope: Scope, call: Call): Promise<Outcome> {
     call.signal?.throwIfAborted();
   } catch (error) {
     // A body that never started gives its approval back.
-    await finish("interrupted");
+    await authorization.finish("interrupted");
     throw error;
   }
   const approvedBy = decision.approval && (decision.approval.by ?? scope.session.bound.principal);
-  return { status: "ran", result: inScope(scope, async () => call.start()), approvedBy, finish, noteFailure };
+  return { status: "ran", result: inScope(scope, async () => call.start()), approvedBy, authorization };
 }

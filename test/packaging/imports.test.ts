@@ -5,15 +5,24 @@ import { dirname, join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { fromRoot } from "../support/processes.js";
 
+const BASE = ["lib", "datalog", "policy", "engine"];
+const CORE = ["audit", "grants", "provenance", "session"];
+const ALL = [...BASE, "remote", ...CORE, "egress", "langchain"];
 const MAY_IMPORT = {
-  datalog: [],
-  policy: ["datalog"],
-  engine: ["datalog", "policy", "pg", "better-sqlite3"],
-  remote: ["datalog", "policy", "engine", "@grpc/grpc-js"],
-  grants: ["datalog", "policy", "engine"],
-  session: ["datalog", "policy", "engine", "grants"],
-  langchain: ["policy", "engine", "grants", "session", "langchain/hub", "@langchain/core/tools"],
-  cli: ["datalog", "policy", "engine", "remote", "grants", "session", "langchain"],
+  lib: [],
+  datalog: ["lib"],
+  policy: ["lib", "datalog"],
+  engine: ["lib", "datalog", "policy", "pg", "better-sqlite3"],
+  remote: [...BASE, "@grpc/grpc-js"],
+  audit: BASE,
+  grants: [...BASE, "audit"],
+  provenance: BASE,
+  session: [...BASE, "audit", "grants", "provenance"],
+  egress: [...BASE, ...CORE],
+  langchain: ["lib", "policy", "engine", ...CORE, "egress", "langchain/hub", "@langchain/core/tools"],
+  replay: ALL,
+  explain: [...ALL, "replay"],
+  cli: [...ALL, "replay", "explain"],
 };
 const FOLDERS = Object.keys(MAY_IMPORT);
 const PACKAGES = [
@@ -31,6 +40,7 @@ const FORMS = {
   dynamic: (specifier) => `await import("${specifier}");`,
 };
 
+let circles: { filename: string }[];
 let refused: { filename: string; labels: { span: { line: number } }[] }[];
 
 // Lints a tree in which every folder imports every target, one to a line.
@@ -46,12 +56,20 @@ beforeAll(() => {
       writeFileSync(file, specifiers.map(named).join("\n"));
     }
   }
+  writeFileSync(join(cwd, "src/lib/a.ts"), 'import type { B } from "./b.js";\nexport type A = B[];');
+  writeFileSync(join(cwd, "src/lib/b.ts"), 'import type { A } from "./a.js";\nexport type B = { a: A };');
   const { stdout } = spawnSync(fromRoot("node_modules/.bin/oxlint"), ["--format", "json"], {
     cwd,
     encoding: "utf8",
   });
   rmSync(cwd, { recursive: true });
-  refused = JSON.parse(stdout).diagnostics.filter(({ code }) => code.includes("no-restricted-imports"));
+  const { diagnostics } = JSON.parse(stdout);
+  refused = diagnostics.filter(({ code }) => code.includes("no-restricted-imports"));
+  circles = diagnostics.filter(({ code }) => code.includes("no-cycle"));
+});
+
+test("the linter refuses a circle of imports, also of types alone", () => {
+  expect(circles.map(({ filename }) => filename).sort()).toEqual(["src/lib/a.ts", "src/lib/b.ts"]);
 });
 
 test("every folder of src/ has a rule", () => {

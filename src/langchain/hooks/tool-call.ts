@@ -159,7 +159,7 @@ export class ToolInvocation {
 
   async #deny(denial: Message): Promise<Message> {
     const { tool, body } = this.#fields;
-    await this.#ran?.finish("error");
+    await this.#ran?.authorization.finish("error");
     return answerOf(body, denial, (this.#ran ?? this.#replayed) ? { output: tool.name } : {});
   }
 
@@ -178,7 +178,7 @@ export class ToolInvocation {
       succeeded = ok;
       return output;
     } finally {
-      await this.#ran?.finish(succeeded ? "success" : "error");
+      await this.#ran?.authorization.finish(succeeded ? "success" : "error");
     }
   }
 
@@ -190,7 +190,7 @@ export class ToolInvocation {
       await this.#caller.task?.settle(body);
       this.#journal?.save(this.#ran?.approvedBy);
     }
-    await this.#ran?.finish(isPause ? "interrupted" : "error");
+    await this.#ran?.authorization.finish(isPause ? "interrupted" : "error");
     this.#scope.latch?.check();
     if (!(this.#ran ?? this.#replayed) || !body.open) throw error;
     if (isPause) {
@@ -199,7 +199,7 @@ export class ToolInvocation {
       const { name, message } = error instanceof Error ? error : new Error(inspect(error));
       this.#save({ thrown: { name, message } });
       // A body may go on after an abort, and succeed.
-      if (!config?.signal?.aborted) await this.#ran?.noteFailure();
+      if (!config?.signal?.aborted) await this.#ran?.authorization.noteFailure();
       await answerWithText(body, tool.name, `${name}: ${message}`);
     } else if (isParentCommand(error)) {
       await answerWithText(body, tool.name, "");

@@ -1,5 +1,6 @@
 import { canonicalJson } from "../../lib/canonical.js";
-import { readMark, type Standing } from "../../langchain/codec/mark.js";
+import { readMark } from "../../langchain/codec/mark.js";
+import type { Standing } from "../../provenance/codec.js";
 import type { Role } from "../../policy/graph-view.js";
 import { isPlainObject, plainJson } from "../../lib/json.js";
 

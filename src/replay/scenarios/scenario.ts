@@ -3,7 +3,7 @@ import { messageOf } from "../../datalog/source.js";
 import type { NodeContent, ToolRef } from "../../policy/graph-view.js";
 import type { Action, Ruling } from "../../policy/types.js";
 import { plainJson } from "../../lib/json.js";
-import { unattributedContent } from "../../provenance/sources.js";
+import { unattributedText } from "../../provenance/sources.js";
 import { agentFacts, answerContent, messageContent, UNNAMED_AGENT } from "../recorder.js";
 import { readFacts, type SessionTerms } from "../input/terms.js";
 import type { Field } from "../input/yaml-file.js";
@@ -164,7 +164,7 @@ class GraphBuilder {
     const agent = fields.agent?.name() ?? UNNAMED_AGENT;
     const content =
       speaker === "unattributed"
-        ? unattributedContent(JSON.stringify(text), agent)
+        ? unattributedText(text, agent)
         : messageContent(SPEAKERS[speaker], text, agent);
     this.#add({ content, inputs: this.#inputs(fields.inputs, speaker === "assistant") }, fields.id);
   }

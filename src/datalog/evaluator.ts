@@ -28,11 +28,10 @@ export const everyColumn = ({ length }: readonly unknown[], boundColumn = -1): A
 
 /** The clauses of a relation, planned when first run for one pattern of bound columns. */
 export class Procedure {
-  readonly #id: number;
   readonly #plans: readonly Plan[];
+  readonly #selected: Store = new Map();
 
-  constructor(id: number, clauses: readonly Clause[], plan: (clause: Clause) => Plan) {
-    this.#id = id;
+  constructor(clauses: readonly Clause[], plan: (clause: Clause) => Plan) {
     this.#plans = clauses.map((clause) => {
       const lazy: Plan = {
         clause,
@@ -48,7 +47,9 @@ export class Procedure {
   /** The plans of the clauses that can hold in this run. */
   plans({ selection }: Run): readonly Plan[] {
     if (!selection) return this.#plans;
-    return (selection.plans[this.#id] ??= this.#plans.filter(({ clause }) => selection.admits(clause)));
+    return remember(this.#selected, selection, () =>
+      this.#plans.filter(({ clause }) => selection.admits(clause)),
+    );
   }
 
   some(run: Run, probe: Tuple, visit: Visitor): boolean {
@@ -100,7 +101,7 @@ export class Evaluator {
     let procedure = this.#procedures.get(name);
     if (!procedure) {
       const plan = (clause: Clause): Plan => planClause(clause, adornment, this.access);
-      procedure = new Procedure(this.#procedures.size, relation.clauses, plan);
+      procedure = new Procedure(relation.clauses, plan);
       this.#procedures.set(name, procedure);
     }
     return procedure;

@@ -1,7 +1,5 @@
 import type { Parsed } from "./host.js";
-import type { Clause } from "./ir.js";
 import { type Limits, MAX_BUILT_TEXT } from "./limits.js";
-import type { Plan } from "./plan.js";
 import { Failure, type Tuple } from "./values.js";
 
 /** What has been computed, by the object that computed it. The host decides how long one lives. */
@@ -13,10 +11,9 @@ export function remember<Item>(store: Store, key: object, create: () => Item): I
   return item;
 }
 
-/** The clauses that can hold for one kind of query. The host keeps one per kind, and with it their plans. */
+/** The clauses that can hold for one kind of query. The host keeps one per kind, so plans are filtered once. */
 export interface Selection {
-  admits(clause: Clause): boolean;
-  readonly plans: (readonly Plan[] | undefined)[];
+  admits(clause: object): boolean;
 }
 
 /** Steps between two looks at the clock. */

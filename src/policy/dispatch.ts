@@ -101,7 +101,7 @@ export class Dispatch {
   }
 
   #selectionOf(name: string, kind: Action["kind"]): Selection {
-    return { admits: (clause) => reaches(this.reachOf(clause), { kind, name } as Action), plans: [] };
+    return { admits: (clause: Clause) => reaches(this.reachOf(clause), { kind, name } as Action) };
   }
 
   #summarize({ head, body }: Clause): Summary {

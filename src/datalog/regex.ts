@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import { type Context, createContext, Script } from "node:vm";
 import type * as Re2 from "re2js";
 import type { Parsed } from "./host.js";
+import { asBytes, translatePattern } from "./regex-dialect.js";
 import { messageOf } from "./source.js";
 import { Failure } from "./values.js";
 
@@ -10,8 +11,6 @@ const BACKTRACKING_TIMEOUT_MS = 500;
 const LINEAR_TIMEOUT_MS = 2_000;
 /** Linear time is the size of the pattern times that of the text, which can still be long. */
 const MAX_UNWATCHED_STEPS = 2_000_000;
-/** Look-around and back-references, which have no linear-time matcher. */
-const NEEDS_BACKTRACKING = /^(?:[^\\]|\\[^])*?(?:\(\?<?[=!]|\\[1-9k])/;
 
 let re2: typeof Re2 | undefined;
 
@@ -48,6 +47,12 @@ function linearMatcher(pattern: string, method: "test" | "testExact"): Matcher {
   };
 }
 
+function backtrackingMatcher(pattern: string, extent: "whole" | "anywhere"): Matcher {
+  const bare = new RegExp(pattern);
+  const native = extent === "whole" ? new RegExp(`^(?:${bare.source})$`) : bare;
+  return (text) => withTimeout(() => native.test(text), BACKTRACKING_TIMEOUT_MS);
+}
+
 export type Matcher = (text: string) => boolean;
 
 /** Throws if the pattern is invalid. */
@@ -55,12 +60,11 @@ export function compileRegex(pattern: string, extent: "whole" | "anywhere"): Mat
   try {
     if (pattern.length > MAX_PATTERN_LENGTH)
       throw new Error(`it is longer than ${MAX_PATTERN_LENGTH} characters`);
-    if (NEEDS_BACKTRACKING.test(pattern)) {
-      const bare = new RegExp(pattern);
-      const native = extent === "whole" ? new RegExp(`^(?:${bare.source})$`) : bare;
-      return (text) => withTimeout(() => native.test(text), BACKTRACKING_TIMEOUT_MS);
-    }
-    return linearMatcher(pattern, extent === "whole" ? "testExact" : "test");
+    const { source, backtracks, extension } = translatePattern(pattern);
+    const matcher = backtracks
+      ? backtrackingMatcher(source, extent)
+      : linearMatcher(source, extent === "whole" ? "testExact" : "test");
+    return extension ? matcher : (text) => matcher(asBytes(text));
   } catch (cause) {
     throw new Error(`Invalid regular expression: ${messageOf(cause)}`, { cause });
   }

@@ -334,3 +334,16 @@ describe("prefixes of paths", () => {
     ],
   });
 });
+
+describe("patterns", () => {
+  const allow = (pattern) =>
+    `IsAuthorized(i) :- ArgString(i, "to", v), match(${JSON.stringify(pattern)}, v).`;
+  cases({
+    "what Soufflé reads in another way": [
+      `${allow(String.raw`team\z`)} // <- unportable_pattern`,
+      `${allow("caf[eé]")} // <- unportable_pattern`,
+      allow("caf(e|é)"),
+      allow("(?i)team"),
+    ],
+  });
+});

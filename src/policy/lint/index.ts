@@ -5,6 +5,7 @@ import { lintAskRules, lintIneffective, lintUnderived } from "./dead-rules.js";
 import { lintDefaults } from "./defaults.js";
 import { lintGates } from "./gates.js";
 import { lintPathPrefixes } from "./path-prefixes.js";
+import { lintPatterns } from "./patterns.js";
 import { type Finding, RuleGraph } from "./rule-graph.js";
 import { lintSums } from "./sums.js";
 import { lintTaint } from "./taint.js";
@@ -17,6 +18,7 @@ const LINTS = [
   lintTaint,
   lintUnderived,
   lintSums,
+  lintPatterns,
   lintPathPrefixes,
   lintIneffective,
 ];

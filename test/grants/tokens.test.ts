@@ -83,6 +83,33 @@ describe("a minted token", () => {
     }
   });
 
+  test("names its client, as RFC 9068 requires", async () => {
+    expect(decodeJwt(await mint(request())).client_id).toBe(issuer);
+    const named = tokenMinter({ issuer, privateKey, clientId: "desk" });
+    expect(decodeJwt(await named(request())).client_id).toBe("desk");
+  });
+
+  test("is told from the issuer's other tokens", async () => {
+    const claims = decodeJwt(await mint(request()));
+    const check = async (typ, more = {}) =>
+      verify(
+        await new SignJWT({ ...claims, ...more }).setProtectedHeader({ alg: "EdDSA", typ }).sign(privateKey),
+        read,
+      );
+    for (const typ of [undefined, "JWT", "application/AT+JWT"])
+      await expect(check(typ)).resolves.toBeDefined();
+    for (const [typ, more] of [
+      ["at+jwt", { cnf: { "x5t#S256": "thumbprint" } }],
+      ["logout+jwt"],
+      ["dpop+jwt"],
+      ["JWT", { token_use: "id" }],
+      ["JWT", { typ: "Refresh" }],
+      [undefined, { events: {} }],
+    ]) {
+      await expect(check(typ, more)).rejects.toMatchObject({ code: "invalid_token" });
+    }
+  });
+
   test("works with PEM, CryptoKey and key sets", async () => {
     const rsa = generateKeyPairSync("rsa", {
       modulusLength: 2048,

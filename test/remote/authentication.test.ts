@@ -142,6 +142,8 @@ describe("bearer tokens", () => {
       { iss: "other" },
       { sub: undefined },
       { roles: "admin" },
+      { cnf: { jkt: "thumbprint" } },
+      { typ: "Refresh" },
     ];
     for (const token of [
       ...(await Promise.all(claims.map(sign))),

@@ -10,6 +10,8 @@ export interface TokenMinterOptions {
   privateKey: KeyObject | CryptoKey | string;
   /** Sent as `kid`, for servers that hold several keys. */
   keyId?: string;
+  /** The OAuth client that asks, as `client_id`. Default: `issuer`, since this app is both. */
+  clientId?: string;
   /** Default 60. A token never outlives its grant. */
   ttlSeconds?: number;
 }
@@ -37,6 +39,7 @@ function actorClaim([sub, ...earlier]: readonly string[]): object | undefined {
 /** Credentials for an app with no authorization server: it signs a JWT from the grant for each call. */
 export function tokenMinter(options: TokenMinterOptions): Credentials {
   const issuer = requireText("tokenMinter: issuer", options.issuer);
+  const clientId = requireText("tokenMinter: clientId", options.clientId ?? issuer);
   const ttlSeconds = requireSeconds("tokenMinter: ttlSeconds", options.ttlSeconds ?? 60);
   const { key, alg } = readKey(options.privateKey);
   return ({ tool, audience, scope, subject, tenant, grant }) => {
@@ -49,7 +52,7 @@ export function tokenMinter(options: TokenMinterOptions): Credentials {
       act: actorClaim(grant.actors),
       resources: grant.resources,
     };
-    return new SignJWT({ scope, tenant, tool, ...delegation })
+    return new SignJWT({ client_id: clientId, scope, tenant, tool, ...delegation })
       .setProtectedHeader({ alg, typ: "at+jwt", kid: options.keyId })
       .setIssuer(issuer)
       .setSubject(subject)

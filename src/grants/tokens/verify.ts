@@ -11,6 +11,7 @@ import {
 } from "jose";
 import { unguardedFetch } from "../../engine/http.js";
 import { GrantError } from "../../errors.js";
+import { bearerProblem } from "../../lib/bearer-token.js";
 import { admittedValues, type Constraint } from "../constraints.js";
 import { invalidOption, requireKey, requireSecureUrl, requireText, scopesOf } from "./options.js";
 
@@ -80,7 +81,7 @@ function explain(cause: unknown): GrantError {
 
 const text = (claim: unknown): string | undefined => (typeof claim === "string" ? claim : undefined);
 
-/** For tool servers: checks the signature, issuer, audience, expiry and scope of a minted or exchanged JWT. */
+/** For tool servers: checks the signature, kind, issuer, audience, expiry and scope of a minted or exchanged JWT. */
 export function tokenVerifier(options: TokenVerifierOptions): TokenVerifier {
   const { clockToleranceSeconds: clockTolerance = 0 } = options;
   if (!Number.isFinite(clockTolerance) || clockTolerance < 0) {
@@ -104,9 +105,13 @@ export function tokenVerifier(options: TokenVerifierOptions): TokenVerifier {
     }
     if (typeof token !== "string" || token === "")
       throw new GrantError("invalid_token", "No token was presented.");
-    const { payload: claims } = await jwtVerify(token.replace(/^Bearer +/i, ""), keys, expected).catch(
-      (cause: unknown) => Promise.reject(explain(cause)),
-    );
+    const { payload: claims, protectedHeader } = await jwtVerify(
+      token.replace(/^Bearer +/i, ""),
+      keys,
+      expected,
+    ).catch((cause: unknown) => Promise.reject(explain(cause)));
+    const problem = bearerProblem(protectedHeader.typ, claims);
+    if (problem) throw new GrantError("invalid_token", `The token ${problem}.`);
     const scopes = scopesOf(claims.scope ?? claims.scp);
     const missing = scopesOf(required.scope).find((scope) => !scopes.includes(scope));
     if (missing) throw new GrantError("insufficient_scope", `The token lacks the scope ${missing}.`);

@@ -2,6 +2,7 @@ import { hash } from "node:crypto";
 import type { Metadata } from "@grpc/grpc-js";
 import type { JSONWebKeySet } from "jose";
 import { EngineError } from "../../errors.js";
+import { bearerProblem } from "../../lib/bearer-token.js";
 import { AGENT_ROLES, DEFAULT_TENANT, type Identity, identityOf, ROLES } from "./identity.js";
 import { invalidOption, requireKnownKeys, requireNames } from "./validation.js";
 
@@ -88,14 +89,19 @@ async function tokenVerifier(options: JwtOptions): Promise<(token: string) => Pr
   if (local && !Array.isArray(jwks?.keys)) throw invalidOption('A key set must have a list named "keys".');
   const keys = local ? createLocalJWKSet(jwks as JSONWebKeySet) : createRemoteJWKSet(jwksUrl(jwks));
   return async (token) => {
-    const { payload } = await jwtVerify(token, keys, { issuer, audience, requiredClaims: ["exp"] }).catch(
-      (cause: unknown) => {
-        if (cause instanceof errors.JOSEError && !(cause instanceof errors.JWKSTimeout)) {
-          throw refuse(`The bearer token is not valid: ${cause.message}.`);
-        }
-        throw new EngineError("unavailable", "The token issuer's keys cannot be fetched.", { cause });
-      },
-    );
+    const { payload, protectedHeader } = await jwtVerify(token, keys, {
+      issuer,
+      audience,
+      requiredClaims: ["exp"],
+    }).catch((cause: unknown) => {
+      if (cause instanceof errors.JOSEError && !(cause instanceof errors.JWKSTimeout)) {
+        throw refuse(`The bearer token is not valid: ${cause.message}.`);
+      }
+      throw new EngineError("unavailable", "The token issuer's keys cannot be fetched.", { cause });
+    });
+    // Cloud platforms identify a workload by an ID token.
+    const problem = bearerProblem(protectedHeader.typ, payload, { idTokens: true });
+    if (problem) throw refuse(`The bearer token ${problem}.`);
     const { sub, tenant = DEFAULT_TENANT, roles = [] } = payload;
     if (isName(sub) && isName(tenant) && Array.isArray(roles) && roles.every(isName)) {
       return identityOf(sub, tenant, roles);

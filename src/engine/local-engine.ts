@@ -26,6 +26,7 @@ import { memoryStore } from "./store/memory-store.js";
 import { sweepAbandoned } from "./store/retention.js";
 import type { SessionState } from "./store/session-state.js";
 import type { Store } from "./store/store.js";
+import { warnOfUnknownOptions } from "./unknown-options.js";
 
 export interface LocalEngineOptions {
   /** Default: a new `memoryStore()`. Closing the engine closes it. */
@@ -179,6 +180,7 @@ async function bind(services: Services, binding: Binding): Promise<EngineSession
 
 /** An engine in this process. Engines that share a store share its sessions. */
 export function localEngine(options: LocalEngineOptions = {}): Engine {
+  warnOfUnknownOptions("localEngine", options, ["store", "credentials", "limits"]);
   const { store = memoryStore(), credentials, limits } = options;
   if (typeof store?.update !== "function") {
     throw new EngineError(

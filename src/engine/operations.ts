@@ -11,6 +11,7 @@ import { carryTaint } from "./graph/taint.js";
 import type { SessionKey } from "./ledger.js";
 import { type Change, factBytes, type SessionState, type StoredBinding } from "./store/session-state.js";
 import { requirePositive, type Store } from "./store/store.js";
+import { warnOfUnknownOptions } from "./unknown-options.js";
 
 /** Each is unlimited by default. A write that would pass one fails whole, with `limit_exceeded`. */
 export interface EngineLimits {
@@ -25,6 +26,7 @@ export interface EngineLimits {
 }
 
 export function checkLimits(limits: EngineLimits = {}): EngineLimits {
+  warnOfUnknownOptions("`limits`", limits, ["maxNodes", "maxBytes", "maxSliceEdges", "evaluationMs"]);
   for (const [name, value] of Object.entries<number | undefined>({ ...limits })) {
     requirePositive(`limits.${name}`, value);
   }

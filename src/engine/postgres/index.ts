@@ -2,6 +2,7 @@ import pg from "pg";
 import { EngineError } from "../../errors.js";
 import { DurableStore, type DurableStoreOptions } from "../store/durable-store.js";
 import { requirePositive, type Store } from "../store/store.js";
+import { warnOfUnknownOptions } from "../unknown-options.js";
 import type { PostgresPool } from "./pool.js";
 import { PostgresDatabase } from "./postgres-database.js";
 
@@ -41,6 +42,12 @@ function connect(
  * A pool that you pass stays yours to end. Needs `pg`.
  */
 export function postgresStore(connection: string | PostgresPool, options: PostgresStoreOptions = {}): Store {
+  warnOfUnknownOptions("postgresStore", options, [
+    "retentionSeconds",
+    "cacheBytes",
+    "mustExist",
+    "timeoutMs",
+  ]);
   requirePositive("timeoutMs", options.timeoutMs);
   return new DurableStore(() => connect(connection, options), options);
 }

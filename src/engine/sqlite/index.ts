@@ -1,5 +1,6 @@
 import { DurableStore, type DurableStoreOptions } from "../store/durable-store.js";
 import type { Store } from "../store/store.js";
+import { warnOfUnknownOptions } from "../unknown-options.js";
 import { openSqlite } from "./open.js";
 import { SqliteDatabase } from "./sqlite-database.js";
 
@@ -10,5 +11,6 @@ export interface SqliteStoreOptions extends DurableStoreOptions {
 
 /** Keeps sessions in a SQLite file, which processes on one machine may share. Needs `better-sqlite3`. */
 export function sqliteStore(path: string | URL, options: SqliteStoreOptions = {}): Store {
+  warnOfUnknownOptions("sqliteStore", options, ["retentionSeconds", "cacheBytes", "mustExist"]);
   return new DurableStore(() => new SqliteDatabase(openSqlite(path, options.mustExist === true)), options);
 }

@@ -1,4 +1,5 @@
 import type { Ledger, SessionKey } from "../ledger.js";
+import { warnOfUnknownOptions } from "../unknown-options.js";
 import { idleMilliseconds, startRetention } from "./retention.js";
 import { SessionState } from "./session-state.js";
 import type { Store, StoreOptions, Update } from "./store.js";
@@ -100,5 +101,6 @@ class MemoryStore implements Store {
 
 /** Keeps sessions in this process. Named ones stay until they are deleted, or expire by `retentionSeconds`. */
 export function memoryStore(options: StoreOptions = {}): Store {
+  warnOfUnknownOptions("memoryStore", options, ["retentionSeconds"]);
   return new MemoryStore(options);
 }

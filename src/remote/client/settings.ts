@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { type ChannelCredentials, credentials } from "@grpc/grpc-js";
+import { warnOfUnknownOptions } from "../../engine/unknown-options.js";
 import { EngineError } from "../../errors.js";
 import { MIB } from "../wire/method.js";
 import { type Pem, readPem } from "../wire/pem.js";
@@ -44,6 +45,18 @@ export interface Settings {
   maxMessageBytes: number;
 }
 
+const OPTION_NAMES: (keyof RemoteEngineOptions)[] = [
+  "url",
+  "apiKey",
+  "token",
+  "insecure",
+  "tls",
+  "timeoutMs",
+  "bindTimeoutMs",
+  "sendTimeoutMs",
+  "retries",
+  "maxMessageBytes",
+];
 const DEFAULT_PORT = "10089";
 const PLAINTEXT_BY_SCHEME = new Map([
   ["http:", true],
@@ -102,6 +115,8 @@ function count(name: string, value: number, least: number): number {
 
 export function settingsFrom(options: RemoteEngineOptions): Settings {
   if (typeof options !== "object" || options instanceof URL) throw invalid("pass the address as { url }.");
+  warnOfUnknownOptions("remoteEngine", options, OPTION_NAMES);
+  warnOfUnknownOptions("`tls` of remoteEngine", options.tls, ["ca", "cert", "key"]);
   const { address, plaintext } = parseUrl(
     String(options.url ?? variable("SASY_URL") ?? `localhost:${DEFAULT_PORT}`).trim(),
   );

@@ -25,10 +25,13 @@ export type { Fact, Policy, RuleLocation } from "./policy/types.js";
 // Decisions and approvals
 export { explainSession } from "./explain/explain-session.js";
 export { answerApprovals, pendingApprovals } from "./langchain/pauses/pending.js";
+export { approvalHistory } from "./session/approval-history.js";
+export { idempotencyKey } from "./session/idempotency.js";
 export { listDenials } from "./session/denials.js";
 export type { ExplainOptions } from "./explain/explain-session.js";
 export type { Decision } from "./engine/decision.js";
 export type { PendingApproval } from "./langchain/pauses/pending.js";
+export type { ApprovalRecord } from "./session/approval-history.js";
 export type { Denial } from "./session/denials.js";
 export type { ApprovalRequest } from "./langchain/pauses/approvals.js";
 export type { Cause, Reason } from "./policy/types.js";

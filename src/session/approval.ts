@@ -3,12 +3,14 @@ import type { Decision } from "../engine/decision.js";
 import type { Ledger } from "../engine/ledger.js";
 import type { Reason } from "../policy/types.js";
 import type { ActiveSession } from "./active-session.js";
+import { idempotencyKeyOf } from "./idempotency.js";
 import { invalidOption, isObject, isString } from "../lib/option-rules.js";
 
 /*
  * Ledger entries, under `approval/<id>/`:
  *   answer     {"version":1,"approved":…,"by":…,"tool":…}; the first stands, unless rejected before its use
- *   claim/<n>  the nth start of the call, from 0
+ *   claim/<n>  the nth start of the call, from 0; holds its idempotency key, if the writer had one
+ *   ended      "success" or "error"; a start with neither this nor a pause has an unknown outcome
  *   paused/<n> that start was interrupted, so one more is due
  *   failed     its body threw, so the next attempt is a new request, whose id is made from this one
  */
@@ -34,6 +36,7 @@ export interface Settlement {
   refusal?: Reason;
   /** Hands the approval back if the body is interrupted and will be run again. */
   suspend?: () => Promise<void>;
+  noteEnd?: (outcome: "success" | "error") => Promise<void>;
   /** Lets a later attempt ask again, because the body threw. */
   noteFailure?: () => Promise<void>;
 }
@@ -51,10 +54,14 @@ function rejection(approval: Approval): Settlement {
   return { approval, refusal: { code: "approval_rejected", message } };
 }
 
-const USED: Reason = {
-  code: "approval_used",
-  message: "This call was already started under its approval, so do not repeat it",
-};
+function used(ended: string | undefined): Reason {
+  const outcome =
+    ended === undefined
+      ? "its outcome is unknown, so it may have taken effect"
+      : `it ${ended === "success" ? "succeeded" : "ended in an error"}`;
+  const message = `This call was already started under its approval, and ${outcome}. Do not repeat it`;
+  return { code: "approval_used", message };
+}
 
 async function askHandler(session: ActiveSession, request: Decision): Promise<Approval | undefined> {
   const { onAsk } = session.options;
@@ -69,18 +76,22 @@ async function claim(
   ledger: Ledger,
   id: string,
   approval: Approval,
+  idempotencyKey: string,
 ): Promise<Settlement> {
+  const ended = `approval/${id}/ended`;
   for (let start = 0; ; start++) {
     const paused = `approval/${id}/paused/${start}`;
-    if ((await ledger.claim(session.key, `approval/${id}/claim/${start}`, "")) === undefined) {
+    if ((await ledger.claim(session.key, `approval/${id}/claim/${start}`, idempotencyKey)) === undefined) {
       return {
         id,
         approval,
         suspend: () => ledger.put(session.key, paused, ""),
+        noteEnd: (outcome) => ledger.put(session.key, ended, outcome),
         noteFailure: () => ledger.put(session.key, `approval/${id}/failed`, ""),
       };
     }
-    if ((await ledger.read(session.key, [paused]))[0] === undefined) return { approval, refusal: USED };
+    const [pause, ending] = await ledger.read(session.key, [paused, ended]);
+    if (pause === undefined) return { approval, refusal: used(ending) };
   }
 }
 
@@ -133,5 +144,8 @@ export async function settleAsk(
   // Waiting for a person can outlast the run. The answer is kept for a resume, and not spent.
   if (call.signal?.aborted) return { id, pause: { error: call.signal.reason } };
   const approval = toApproval(JSON.parse(stored)) ?? { approved: false };
-  return approval.approved ? claim(session, ledger, id, approval) : { id, ...rejection(approval) };
+  if (!approval.approved) return { id, ...rejection(approval) };
+  // A call with no key is made by a loop of the app's own, which never says how it ended.
+  const idempotencyKey = call.key === undefined ? "" : idempotencyKeyOf(session.key, call.key, call.json);
+  return claim(session, ledger, id, approval, idempotencyKey);
 }

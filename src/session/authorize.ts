@@ -184,7 +184,10 @@ export async function authorize(scope: Scope, proposal: Proposal): Promise<Autho
     finish(outcome) {
       if (witnessed)
         tell(scope, decision, { type: "tool.executed", outcome, durationMs: performance.now() - started });
-      return outcome === "interrupted" ? latching(suspend) : undefined;
+      if (outcome === "interrupted") return latching(suspend);
+      // A body may go on after an abort, so its outcome is unknown.
+      if (outcome === "error" && proposal.signal?.aborted) return undefined;
+      return settlement && latching(() => settlement?.noteEnd?.(outcome));
     },
     noteFailure: () => latching(() => settlement?.noteFailure?.()),
   };

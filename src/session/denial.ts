@@ -6,6 +6,9 @@ const tidy = (texts: readonly string[]): string =>
 
 /** What a model is told. Rule locations and causes stay out of it. */
 export function denialText({ tool, reasons, suggestions }: Decision): string {
+  // A model that reads "denied" would report that nothing was done.
+  const used = reasons.find(({ code }) => code === "approval_used");
+  if (used) return `Forebear did not repeat ${tool}: ${used.message}`;
   const why = tidy(reasons.map((reason) => reason.message)) || "no allow rule matched";
   const advice = tidy(suggestions);
   return `Forebear denied ${tool}: ${why}${advice && ` Suggested: ${advice}`}`;

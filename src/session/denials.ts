@@ -7,6 +7,12 @@ export interface Denial extends Decision {
   anchor: string;
 }
 
+/** The decisions that the explain page shows: denials and requests for approval, numbered together. */
+export const withAnchors = <D extends Decision>(decisions: readonly D[]): (D & { anchor: string })[] =>
+  decisions
+    .filter(({ verdict, proceed }) => verdict !== "allow" || !proceed)
+    .map((decision, at) => ({ ...decision, anchor: `finding-${at + 1}` }));
+
 /**
  * The calls of a named session that a policy or grant denied, oldest first, whichever process or sub-agent made
  * them. Those of observe mode have `proceed` set. A session that does not exist has none.
@@ -15,9 +21,5 @@ export async function listDenials(sessionId: string, options: SessionLocation = 
   checkOptions("listDenials", options, LOCATION_RULES);
   const { engine, key } = await locateSession("listDenials", sessionId, options);
   const record = await engine.readSession(key);
-  // The page numbers requests for approval too.
-  return (record?.decisions ?? [])
-    .filter(({ verdict, proceed }) => verdict !== "allow" || !proceed)
-    .map((decision, at) => ({ ...decision, anchor: `finding-${at + 1}` }))
-    .filter(({ verdict }) => verdict !== "ask");
+  return withAnchors(record?.decisions ?? []).filter(({ verdict }) => verdict !== "ask");
 }

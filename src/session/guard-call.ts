@@ -3,6 +3,7 @@ import type { Computation } from "../provenance/computation.js";
 import { recordStart } from "../provenance/sources.js";
 import type { PauseChannel } from "./approval.js";
 import { type Authorization, authorize, type Proposal } from "./authorize.js";
+import { startedBodies } from "./idempotency.js";
 import { assertLive, inScope, type Scope } from "./scope.js";
 
 export interface Call extends Omit<Proposal, "inputs" | "key" | "request"> {
@@ -60,6 +61,7 @@ export async function guardCall(scope: Scope, call: Call): Promise<Outcome> {
     await authorization.finish("interrupted");
     throw error;
   }
+  startedBodies.set(body, call.json);
   const approvedBy = decision.approval && (decision.approval.by ?? scope.session.bound.principal);
   return { status: "ran", result: inScope(scope, async () => call.start()), approvedBy, authorization };
 }

@@ -14,18 +14,25 @@ const toolsWith = (helper) => [
 ];
 
 /** Returns the agent and the thread's config. */
-export async function runLangChain(url, callbacks) {
+export async function runLangChain(url, callbacks, around = (turn) => turn()) {
   const { MemorySaver } = await import("@langchain/langgraph");
   const { ChatOpenAI } = await import("@langchain/openai");
   const { createAgent, tool } = await import("langchain");
-  const model = new ChatOpenAI({ model: "scripted", apiKey: "none", configuration: { baseURL: `${url}/v1` } });
+  const model = new ChatOpenAI({
+    model: "scripted",
+    apiKey: "none",
+    configuration: { baseURL: `${url}/v1` },
+  });
   const tools = toolsWith(
     async (task) =>
-      (await createAgent({ model, tools }).invoke({ messages: [{ role: "user", content: task }] })).messages.at(-1).text,
+      (
+        await createAgent({ model, tools }).invoke({ messages: [{ role: "user", content: task }] })
+      ).messages.at(-1).text,
   ).map(([name, schema, body]) => tool(body, { name, description: name, schema }));
   const agent = createAgent({ model, tools, systemPrompt: SYSTEM, checkpointer: new MemorySaver() });
   const config = { configurable: { thread_id: THREAD }, metadata: { thread_id: THREAD }, callbacks };
-  for (const content of TURNS) await agent.invoke({ messages: [{ role: "user", content }] }, config);
+  for (const content of TURNS)
+    await around(() => agent.invoke({ messages: [{ role: "user", content }] }, config));
   return { agent, config };
 }
 
@@ -67,7 +74,12 @@ export async function runAnthropic(url) {
   const { default: Anthropic } = await import("@anthropic-ai/sdk");
   const client = new Anthropic({ apiKey: "none", baseURL: url });
   const step = async (messages) => {
-    const { content } = await client.messages.create({ model: "scripted", max_tokens: 99, system: SYSTEM, messages });
+    const { content } = await client.messages.create({
+      model: "scripted",
+      max_tokens: 99,
+      system: SYSTEM,
+      messages,
+    });
     messages.push({ role: "assistant", content });
     const use = content.find(({ type }) => type === "tool_use");
     return use && { ...use, args: use.input };

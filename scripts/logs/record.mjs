@@ -17,18 +17,24 @@ Object.assign(process.env, {
   OTEL_EXPORTER_OTLP_ENDPOINT: url,
   TRACELOOP_BASE_URL: url,
   TRACELOOP_TELEMETRY: "false",
+  DO_NOT_TRACK: "1",
 });
 
-/** One value on each line. Stack traces lose the folder that they ran in. */
+/** One value on each line. Names of services and stack traces lose the paths of the machine. */
 function save(file, values) {
   const text = values.map((value) => `${JSON.stringify(value)}\n`).join("");
-  writeFileSync(join(folder, `${file}.jsonl.gz`), gzipSync(text.replaceAll(process.cwd(), "/app"), { level: 9 }));
+  writeFileSync(
+    join(folder, `${file}.jsonl.gz`),
+    gzipSync(text.replaceAll(process.execPath, "node").replaceAll(process.cwd(), "/app"), { level: 9 }),
+  );
 }
 
 async function withSpans(body, processor) {
   const { OTLPTraceExporter } = await import("@opentelemetry/exporter-trace-otlp-http");
   const { BatchSpanProcessor, NodeTracerProvider } = await import("@opentelemetry/sdk-trace-node");
-  processor ??= new BatchSpanProcessor(new OTLPTraceExporter(), { maxExportBatchSize: 8 });
+  processor ??= new BatchSpanProcessor(new OTLPTraceExporter({ url: `${url}/v1/traces` }), {
+    maxExportBatchSize: 8,
+  });
   const provider = new NodeTracerProvider({ spanProcessors: [processor] });
   provider.register();
   await body();
@@ -91,7 +97,13 @@ const RECORDERS = {
     await withSpans(async () => {
       const callbackManagerModule = await import("@langchain/core/callbacks/manager");
       new LangChainInstrumentation().manuallyInstrument({ callbackManagerModule });
-      await runLangChain(url);
+      // It relates no span to another, so they need one around them, such as that of a server's request.
+      const tracer = (await import("@opentelemetry/api")).trace.getTracer("app");
+      await runLangChain(url, undefined, (turn) =>
+        tracer.startActiveSpan("POST /chat", { attributes: { "gen_ai.conversation.id": THREAD } }, (span) =>
+          turn().finally(() => span.end()),
+        ),
+      );
     });
     save("genai-openllmetry", received);
   },

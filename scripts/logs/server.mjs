@@ -49,7 +49,12 @@ const ANSWERS = {
     output: [
       { type: "reasoning", id: `rs_${id}`, summary: [] },
       step.name
-        ? { type: "function_call", call_id: `call_${id}`, name: step.name, arguments: JSON.stringify(step.args) }
+        ? {
+            type: "function_call",
+            call_id: `call_${id}`,
+            name: step.name,
+            arguments: JSON.stringify(step.args),
+          }
         : { type: "message", role: "assistant", content: [{ type: "output_text", text: step }] },
     ],
   }),

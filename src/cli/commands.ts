@@ -70,6 +70,7 @@ export function replayCommand(): Command {
       "JSON or JSON Lines files, gzipped or not; directories of them; - for standard input",
     )
     .option("--against <policy>", "show the verdicts that differ from this policy's")
+    .option("--strict", "replay as a strict session: what a thread's earlier runs read taints its later ones")
     .option("--conversation <id>", "replay only this conversation; may be repeated", collect)
     .option("--group-by <path>", "also count by this member of each conversation, such as labels.outcome")
     .option("--store <location>", "a SQLite file or a postgres:// URL")

@@ -90,6 +90,12 @@ export function printReport(report: ReplayReport): void {
       `${plural(report.malformedCalls, "call")} not checked: the arguments are not JSON`,
     report.unpairedResults > 0 &&
       `${plural(report.unpairedResults, "result")} with no matching call, taken as unattributed input`,
+    report.missingResults > 0 &&
+      `${plural(report.missingResults, "call")} with no answer in the log, so later calls may be judged too mildly`,
+    report.skipped > 0 && `${plural(report.skipped, "record")} skipped:`,
+    ...report.skippedKinds.map(
+      (kind) => `  ${kind.count} like ${formatPlace(kind)}, ${safe(kind.what, MAX_TEXT)}`,
+    ),
     report.failures > 0 &&
       paint("red", `${plural(report.failures, "check")} failed to evaluate, which stops a live run`),
   ];

@@ -5,6 +5,7 @@ import { InputError } from "./input/input-error.js";
 import { Recorder } from "./recorder.js";
 import { type SessionFlags, sessionTerms } from "./input/terms.js";
 import { type Conversation, readConversations } from "./logs/conversations.js";
+import { Skipped } from "./logs/skipped.js";
 import { replayMessages } from "./run.js";
 
 interface LoadOptions extends SessionFlags {
@@ -17,7 +18,7 @@ interface LoadOptions extends SessionFlags {
 async function findConversation(file: string, wanted: string | undefined): Promise<Conversation> {
   let byPosition: Conversation | undefined;
   let count = 0;
-  for await (const conversation of readConversations(file)) {
+  for await (const conversation of readConversations([file], new Skipped(), false)) {
     if (conversation.id === wanted) return conversation;
     if (String(++count) === (wanted ?? "1")) byPosition = conversation;
     if (wanted === undefined && count > 1) {
@@ -41,7 +42,7 @@ export async function loadConversation(
   const terms = await sessionTerms(options);
   const { id, messages } = await findConversation(options.file, options.conversation);
   const recorder = await Recorder.open(options.policy, terms, id);
-  await replayMessages(recorder, messages);
+  await replayMessages(recorder, messages, options.policy.strict);
   const { engine, session } = recorder;
   return { engine, key: session.key, record: (await engine.readSession(session.key)) as SessionRecord };
 }

@@ -4,6 +4,7 @@ import type { Engine, EngineSession } from "../engine/engine.js";
 import { localEngine } from "../engine/local-engine.js";
 import type { NodeContent, Role, ToolRef } from "../policy/graph-view.js";
 import { type NodeNotes, withNotes } from "../policy/node-notes.js";
+import { blockMetadata } from "../policy/node-text.js";
 import { type Action, CALL_FACTS, type Fact, type Policy, type Ruling } from "../policy/types.js";
 import type { SessionTerms } from "./input/terms.js";
 
@@ -27,10 +28,12 @@ export function answerContent(
   text: string,
   outcome: Outcome,
   notes: NodeNotes = {},
+  /** The content as a list of blocks, if it is more than `text`. */
+  blocks?: string,
 ): NodeContent {
-  const content = messageContent("agent", text, call.name);
+  const content = messageContent("agent", blocks ?? text, call.name);
   if (outcome === "denied") return content;
-  content.metadata = withNotes({ ...notes, output: call.name });
+  content.metadata = withNotes({ ...notes, output: call.name }, blocks && blockMetadata(blocks));
   return outcome === "success" ? { ...content, derivedFrom: call } : content;
 }
 

@@ -9,6 +9,7 @@ import { Recorder } from "./recorder.js";
 import { type SessionFlags, type SessionTerms, sessionTerms } from "./input/terms.js";
 import { openStore, readStoredSession } from "./input/store.js";
 import { type Conversation, readConversations } from "./logs/conversations.js";
+import { Skipped } from "./logs/skipped.js";
 import { type Counts, type Origin, type ReplayReport, Tally } from "./report.js";
 import { type Replayed, replayMessages } from "./run.js";
 import { replayStored } from "./stored.js";
@@ -20,6 +21,7 @@ export interface ReplayOptions extends SessionFlags {
   session?: string[];
   conversation?: string[];
   groupBy?: string;
+  strict?: boolean;
   /** How many calls to list in full. */
   limit: number;
   functors?: string;
@@ -29,7 +31,7 @@ export interface ReplayOptions extends SessionFlags {
 interface Subject {
   origin: Origin;
   terms: SessionTerms;
-  run: (recorder: Recorder) => Promise<Replayed>;
+  run: (recorder: Recorder, strict: boolean | undefined) => Promise<Replayed>;
   group?: string | undefined;
   storedPolicy?: Policy | undefined;
 }
@@ -39,7 +41,11 @@ function groupOf({ fields }: Conversation, path: string): string {
   return typeof value === "string" ? value : (JSON.stringify(value) ?? "(none)");
 }
 
-async function* fromFiles(paths: string[], options: ReplayOptions): AsyncGenerator<Subject> {
+async function* fromFiles(
+  paths: string[],
+  options: ReplayOptions,
+  skipped: Skipped,
+): AsyncGenerator<Subject> {
   const terms = await sessionTerms(options);
   const named = await findFiles(
     paths.filter((path) => path !== "-"),
@@ -47,19 +53,20 @@ async function* fromFiles(paths: string[], options: ReplayOptions): AsyncGenerat
     "JSON or JSON Lines file",
   );
   const unseen = new Set(options.conversation);
-  for (const path of paths.includes("-") ? ["-", ...named] : named) {
-    for await (const conversation of readConversations(path)) {
-      const { id, file, line, messages } = conversation;
-      if (options.conversation && !options.conversation.includes(id)) continue;
-      unseen.delete(id);
-      const group = options.groupBy === undefined ? undefined : groupOf(conversation, options.groupBy);
-      yield {
-        origin: { conversation: id, file, line },
-        terms,
-        group,
-        run: (recorder) => replayMessages(recorder, messages),
-      };
-    }
+  for await (const conversation of readConversations(
+    paths.includes("-") ? ["-", ...named] : named,
+    skipped,
+  )) {
+    const { id, file, line, messages } = conversation;
+    if (options.conversation && !options.conversation.includes(id)) continue;
+    unseen.delete(id);
+    const group = options.groupBy === undefined ? undefined : groupOf(conversation, options.groupBy);
+    yield {
+      origin: { conversation: id, file, line },
+      terms,
+      group,
+      run: (recorder, strict) => replayMessages(recorder, messages, strict),
+    };
   }
   for (const id of unseen) throw new InputError(`no conversation has the id ${JSON.stringify(id)}`);
 }
@@ -101,14 +108,18 @@ export async function replayAll(
   const functors = await importFunctors(options.functors);
   const policy = await loadPolicy(policyPath, { functors });
   const against = options.against === undefined ? undefined : await loadPolicy(options.against, { functors });
+  const skipped = new Skipped();
   const subjects =
-    options.store === undefined ? fromFiles(traces, options) : fromStore(options.store, options, functors);
+    options.store === undefined
+      ? fromFiles(traces, options, skipped)
+      : fromStore(options.store, options, functors);
   const tally = new Tally(options.limit);
   for await (const { origin, terms, run, group, storedPolicy } of subjects) {
     const baseline = storedPolicy ?? against;
-    const now = await run(await Recorder.open(policy, terms));
-    tally.add(origin, now, baseline && (await run(await Recorder.open(baseline, terms))), group);
+    const under = async (each: Policy): Promise<Replayed> =>
+      run(await Recorder.open(each, terms), options.strict ?? each.strict);
+    tally.add(origin, await under(policy), baseline && (await under(baseline)), group);
     onProgress(tally.counts);
   }
-  return tally.finish();
+  return tally.finish(skipped);
 }

@@ -1,4 +1,5 @@
 import type { Ruling, RuleLocation } from "../policy/types.js";
+import type { Skipped, SkippedKind } from "./logs/skipped.js";
 import { type CheckedCall, EVALUATION_FAILED, type Replayed } from "./run.js";
 
 type Verdict = Ruling["verdict"];
@@ -56,6 +57,10 @@ export interface RuleCount {
 export interface ReplayReport extends Counts {
   malformedCalls: number;
   unpairedResults: number;
+  missingResults: number;
+  /** Records of the logs that could not be used. */
+  skipped: number;
+  skippedKinds: SkippedKind[];
   /** Calls whose policy failed to evaluate. They count as denied. */
   failures: number;
   rules: RuleCount[];
@@ -83,6 +88,9 @@ export class Tally {
     ...noCounts(),
     malformedCalls: 0,
     unpairedResults: 0,
+    missingResults: 0,
+    skipped: 0,
+    skippedKinds: [],
     failures: 0,
     rules: [],
     refusals: [],
@@ -110,6 +118,7 @@ export class Tally {
     }
     report.malformedCalls += now.malformedCalls;
     report.unpairedResults += now.unpairedResults;
+    report.missingResults += now.missingResults;
     for (const { ruling } of [...now.calls, ...(before?.calls ?? [])]) {
       if (ruling.reasons[0]?.code === EVALUATION_FAILED) report.failures++;
     }
@@ -129,9 +138,11 @@ export class Tally {
     if (before) this.#addChanges(calls, before);
   }
 
-  finish(): ReplayReport {
+  finish(skipped: Skipped): ReplayReport {
     return {
       ...this.#report,
+      skipped: skipped.count,
+      skippedKinds: skipped.kinds,
       rules: [...this.#rules.values()].sort((first, second) => second.calls - first.calls),
     };
   }

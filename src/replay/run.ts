@@ -3,7 +3,7 @@ import type { NodeContent } from "../policy/graph-view.js";
 import type { Action, Ruling } from "../policy/types.js";
 import { unattributedText } from "../provenance/sources.js";
 import { agentFacts, answerContent, messageContent, type Recorder } from "./recorder.js";
-import type { Message, RequestedCall } from "./logs/messages.js";
+import { type Message, OpenCalls, type RequestedCall } from "./logs/message.js";
 
 export interface CheckedCall {
   /** Position of the message that asks for it, from 1. */
@@ -22,6 +22,8 @@ export interface Replayed {
   malformedCalls: number;
   /** Results that answer no call, which are recorded as unattributed input. */
   unpairedResults: number;
+  /** Calls whose answer the log lacks though the conversation went on. What they read taints nothing. */
+  missingResults: number;
 }
 
 /** The reason code of a call whose policy failed to evaluate, which stops a live run. */
@@ -59,16 +61,26 @@ async function judge(recorder: Recorder, action: Action, inputs: string[]): Prom
 
 /** One conversation being replayed. A refused call still has its recorded result, as in observe mode. */
 export class Replay {
-  readonly result: Replayed = { calls: [], positions: new Map(), malformedCalls: 0, unpairedResults: 0 };
+  readonly result: Replayed = {
+    calls: [],
+    positions: new Map(),
+    malformedCalls: 0,
+    unpairedResults: 0,
+    missingResults: 0,
+  };
   readonly #recorder: Recorder;
 
   constructor(recorder: Recorder) {
     this.#recorder = recorder;
   }
 
-  async add(content: NodeContent, inputs: readonly string[]): Promise<string> {
+  async add(
+    content: NodeContent,
+    inputs: readonly string[],
+    number = this.result.positions.size + 1,
+  ): Promise<string> {
     const id = await this.#recorder.add(content, inputs);
-    this.result.positions.set(id, this.result.positions.size + 1);
+    this.result.positions.set(id, number);
     return id;
   }
 
@@ -93,61 +105,77 @@ export class Replay {
   }
 }
 
-interface OpenCall extends RequestedCall {
-  /** The node of the message that asked for it. */
-  request: string;
-}
-
-/** Takes the call that `answer` belongs to: of the latest message that has a match, the first one left. */
-function takeCall(open: OpenCall[], { callId, name }: Message): OpenCall | undefined {
-  const matches = open.filter((call) =>
-    callId !== undefined && call.id !== undefined
-      ? call.id === callId
-      : name === undefined || call.name === name,
-  );
-  const call = matches.find(({ request }) => request === matches.at(-1)?.request);
-  if (call) open.splice(open.indexOf(call), 1);
-  return call;
-}
-
-function answerOf(call: OpenCall, { text, failed, standing }: Message): NodeContent {
+function answerOf(call: RequestedCall, { text, blocks, failed, standing, derived }: Message): NodeContent {
   const checked =
     standing?.tool?.name === call.name ? standing.tool : { name: call.name, arguments: call.arguments };
   // The text alone could be a tool's own.
   const wasDenied =
     failed && standing !== undefined && standing.output === undefined && /^\w+ denied /.test(text);
-  const outcome = wasDenied ? "denied" : failed || call.malformed || standing?.derived ? "error" : "success";
-  return answerContent(checked, text, outcome, { approvedBy: standing?.approvedBy });
+  const outcome = wasDenied
+    ? "denied"
+    : failed || call.failed || call.malformed || derived
+      ? "error"
+      : "success";
+  return answerContent(checked, text, outcome, { approvedBy: standing?.approvedBy }, blocks);
 }
 
-/** Builds the graph that the adapter would have built, and checks each call before any result of its message. */
-export async function replayMessages(recorder: Recorder, messages: readonly Message[]): Promise<Replayed> {
+/**
+ * Builds the graph that the adapter would have built, and checks each call before any result of its message. With
+ * `strict`, what was read before a user's message taints all after it, even where the prompt has been trimmed.
+ */
+export async function replayMessages(
+  recorder: Recorder,
+  messages: readonly Message[],
+  strict = false,
+): Promise<Replayed> {
   const replay = new Replay(recorder);
   const history: string[] = [];
-  const open: OpenCall[] = [];
-  for (const message of messages) {
-    const { role, text, name, calls } = message;
-    if (role !== "agent") {
-      const tools = calls.map((call) => ({ name: call.name, arguments: call.arguments }));
-      // Middleware wrote it, so it is nobody's own words and may repeat anything before it.
-      const derived = message.standing?.derived;
-      const content = messageContent(derived ? "agent" : role, text, name, tools);
-      const request = await replay.add(content, derived || role === "llm" ? history : []);
-      history.push(request);
-      for (const call of calls) {
-        open.push({ ...call, request });
-        if (call.malformed) replay.result.malformedCalls++;
-        else await replay.check({ kind: "tool", name: call.name, args: call.arguments }, [request], name);
-      }
-      continue;
-    }
-    const call = takeCall(open, message);
-    if (call) {
-      history.push(await replay.add(answerOf(call, message), [call.request]));
+  const nodesAt = (positions: number[]): string[] => positions.flatMap((position) => history[position] ?? []);
+  const open = new OpenCalls<number>();
+  /** The taint of earlier runs. Undefined until the first prompt of a run is known. */
+  let earlier: string[] | undefined;
+  const inputsOf = async ({ inputs }: Message): Promise<string[]> => {
+    if (!inputs) return history;
+    const own = nodesAt(inputs);
+    if (strict) earlier ??= [(await recorder.session.carryTaint?.({ except: own })) ?? []].flat();
+    return [...(earlier ?? []), ...own];
+  };
+
+  for (const [position, message] of messages.entries()) {
+    const { role, text, blocks, name, calls, source, derived } = message;
+    const add = async (content: NodeContent, inputs: readonly string[]): Promise<void> =>
+      void history.push(await replay.add(content, inputs, message.number));
+    if (source !== undefined) {
+      await add(
+        answerContent({ name: source, arguments: "{}" }, text, "error", { declared: true }, blocks),
+        [],
+      );
+    } else if (role === "agent") {
+      const { call, request = 0 } = open.take(message) ?? {};
+      if (call) await add(answerOf(call, message), nodesAt([request, ...(call.reads ?? [])]));
+      else await add(unattributedText(text, name ?? "tool"), []);
+      if (!call) replay.result.unpairedResults++;
     } else {
-      replay.result.unpairedResults++;
-      history.push(await replay.add(unattributedText(text, name ?? "tool"), []));
+      const tools = calls.map((call) => ({ name: call.name, arguments: call.arguments }));
+      const isComputed = derived || role === "llm";
+      if (role === "user" && !isComputed) earlier = undefined;
+      await add(
+        messageContent(derived ? "agent" : role, text, name, tools),
+        isComputed ? await inputsOf(message) : [],
+      );
+      for (const call of calls) {
+        open.add(call, position);
+        if (call.malformed) replay.result.malformedCalls++;
+        else
+          await replay.check(
+            { kind: "tool", name: call.name, args: call.arguments },
+            nodesAt([position]),
+            name,
+          );
+      }
     }
   }
+  const lastTurn = messages.findLastIndex(({ role, calls }) => role !== "agent" && calls.length === 0);
+  replay.result.missingResults = open.waiting.filter(({ request }) => request < lastTurn).length;
   return replay.result;
 }

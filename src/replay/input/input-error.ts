@@ -1,7 +1,7 @@
 import { getSystemErrorMap } from "node:util";
 import { messageOf } from "../../datalog/source.js";
 
-interface Place {
+export interface Place {
   file: string;
   line?: number | undefined;
 }

@@ -1,34 +1,11 @@
-import { canonicalJson } from "../../lib/canonical.js";
 import { readMark } from "../../langchain/codec/mark.js";
-import type { Standing } from "../../provenance/codec.js";
+import { isPlainObject } from "../../lib/json.js";
 import type { Role } from "../../policy/graph-view.js";
-import { isPlainObject, plainJson } from "../../lib/json.js";
+import { ATTACHMENT } from "../../policy/node-text.js";
+import { at, type Fields, firstAt, type Message, type RequestedCall, readCall, textAt } from "./message.js";
+import { contentOf, type Part, readInvocation, readPart, readResult } from "./parts.js";
 
-export interface RequestedCall {
-  id: string | undefined;
-  name: string;
-  /** JSON as a policy reads it, or the raw text if `malformed`. */
-  arguments: string;
-  /** An agent never runs a call whose arguments do not parse. */
-  malformed: boolean;
-}
-
-/** A recorded message, whichever format it came in. The role `agent` is a tool's answer. */
-export interface Message {
-  role: Role;
-  text: string;
-  name: string | undefined;
-  calls: RequestedCall[];
-  /** The id of the call that it answers. */
-  callId: string | undefined;
-  failed: boolean;
-  /** What the mark says, if the message comes from a guarded run. */
-  standing: Standing | undefined;
-}
-
-type Fields = Record<string, unknown>;
-
-/** OpenAI's roles, LangChain's types, and LangChain's class names less "Message". */
+/** The providers' roles, LangChain's types, and LangChain's class names less "Message". */
 const ROLES = new Map<string, Role>([
   ["system", "system"],
   ["developer", "system"],
@@ -36,58 +13,25 @@ const ROLES = new Map<string, Role>([
   ["human", "user"],
   ["assistant", "llm"],
   ["ai", "llm"],
+  ["model", "llm"],
   ["tool", "agent"],
   ["function", "agent"],
 ]);
+const CONTENT_KEYS = ["parts", "content", "content_blocks", "contentBlocks", "text", "message"];
+const CALL_KEYS = ["tool_calls", "toolCalls", "toolInvocations", "function_call"];
+/** Items of OpenAI's Responses that say nothing to a policy. */
+const SILENT_ITEMS = /^(reasoning|item_reference|compaction)$/;
 
-/** Content blocks that carry a call or its result in some provider's own format, by their type or their key. */
-const CALL_BLOCKS = ["tool_use", "tool_call", "function_call", "tool-call", "toolUse", "functionCall"];
-const RESULT_BLOCKS = [
-  "tool_result",
-  "function_call_output",
-  "tool-result",
-  "toolResult",
-  "functionResponse",
-];
-/** Members of a message that list its calls in such a format. */
-const CALL_LISTS = ["toolCalls", "toolInvocations"];
-
-const optionalText = (value: unknown): string | undefined =>
-  (typeof value === "string" && value !== "") || typeof value === "number" ? String(value) : undefined;
-
-export function looksLikeMessage(value: unknown): boolean {
-  return isPlainObject(value) && !("messages" in value) && ("role" in value || "type" in value);
-}
+const roleOf = (kind: string): Role | undefined =>
+  ROLES.get(kind.replace(/Message(?:Chunk)?$/, "").toLowerCase());
 
 /** Takes off the wrapper of a LangChain stored message (`data`) or serialized one (`kwargs`). */
-function unwrap(value: Fields): { kind: unknown; fields: Fields } {
+function unwrap(value: Fields): { kind: string | undefined; fields: Fields } {
   if (value.type === "constructor" && Array.isArray(value.id) && isPlainObject(value.kwargs)) {
-    return { kind: value.kwargs.role ?? value.id.at(-1), fields: value.kwargs };
+    return { kind: textAt(value.kwargs, "role") ?? String(value.id.at(-1)), fields: value.kwargs };
   }
   const fields = isPlainObject(value.data) && !("role" in value) ? value.data : value;
-  return { kind: fields.role ?? value.type, fields };
-}
-
-/** A list of blocks becomes the text that the adapter records for it. */
-function textOf(content: unknown): string {
-  if (content === null || content === undefined) return "";
-  if (typeof content === "string") return content;
-  return Array.isArray(content) ? canonicalJson(content) : plainJson(content);
-}
-
-function readCall(value: unknown, malformed: boolean): RequestedCall {
-  const call = isPlainObject(value) ? value : {};
-  const target = isPlainObject(call.function) ? call.function : call;
-  const name = optionalText(target.name) ?? (malformed ? "" : undefined);
-  if (name === undefined) throw new Error("has a tool call with no name");
-  const id = optionalText(call.id);
-  const given = target.arguments ?? target.args ?? {};
-  if (typeof given !== "string") return { id, name, arguments: plainJson(given), malformed };
-  try {
-    return { id, name, arguments: plainJson(JSON.parse(given.trim() || "{}")), malformed };
-  } catch {
-    return { id, name, arguments: given, malformed: true };
-  }
+  return { kind: textAt(fields, "role") ?? textAt(value, "type"), fields };
 }
 
 function listAt(fields: Fields, key: string): unknown[] {
@@ -96,52 +40,136 @@ function listAt(fields: Fields, key: string): unknown[] {
   return list;
 }
 
-function readCalls(fields: Fields): RequestedCall[] {
+/** The calls that a message lists beside its content. */
+function listedCalls(fields: unknown): RequestedCall[] {
+  if (!isPlainObject(fields)) return [];
   const calls = [
-    ...listAt(fields, "tool_calls").map((call) => readCall(call, false)),
+    ...[...listAt(fields, "tool_calls"), ...listAt(fields, "toolCalls")].map((call) => readCall(call)),
     ...listAt(fields, "invalid_tool_calls").map((call) => readCall(call, true)),
   ];
-  if (calls.length > 0) return calls;
-  if (fields.function_call) return [readCall(fields.function_call, false)];
-  return isPlainObject(fields.additional_kwargs) ? readCalls(fields.additional_kwargs) : [];
+  return calls.length === 0 && fields.function_call ? [readCall(fields.function_call)] : calls;
 }
 
-/** Read as text, a call in another format would go unchecked, and a result would pass for the user's words. */
-function foreignPart(fields: Fields, role: Role, hasCalls: boolean): string | undefined {
-  if (!("content" in fields) && "parts" in fields) return '"parts"';
-  const mayHideCalls = role === "llm" && !hasCalls;
-  const blocks = Array.isArray(fields.content) ? fields.content.filter(isPlainObject) : [];
-  const kinds = mayHideCalls ? CALL_BLOCKS : role === "user" ? RESULT_BLOCKS : [];
-  const kind = kinds.find((each) =>
-    blocks.some((block) => block.type === each || isPlainObject(block[each])),
-  );
-  if (kind) return `a "${kind}" block`;
-  const list = mayHideCalls ? CALL_LISTS.find((key) => listAt(fields, key).length > 0) : undefined;
-  return list && `"${list}"`;
+function partsOf(fields: Fields): Part[] {
+  const content = firstAt(fields, ...CONTENT_KEYS) ?? [];
+  return (Array.isArray(content) ? content : [content]).map(readPart);
 }
 
-/** Throws an error whose message completes the sentence "The message ...". */
-export function readMessage(value: unknown): Message {
-  if (!isPlainObject(value)) throw new Error("is not an object");
-  const { kind, fields } = unwrap(value);
-  if (typeof kind !== "string") throw new Error('has no "role" (OpenAI) or "type" (LangChain)');
-  const role = ROLES.get(kind.replace(/Message(?:Chunk)?$/, "").toLowerCase());
-  if (role === undefined) {
-    throw new Error(
-      `has the role or type ${JSON.stringify(kind)}, which is none of ${[...ROLES.keys()].join(", ")}`,
-    );
+const textOf = (parts: Part[]): string =>
+  parts.flatMap((part) => (part.kind === "text" ? [part.text] : [])).join("\n");
+const resultsIn = (parts: Part[]): Message[] =>
+  parts.flatMap((part) => (part.kind === "result" ? [part.result] : []));
+
+/** A message of the AI SDK holds several steps, each with the answers to its calls. */
+function modelMessages(parts: Part[], base: Message): Message[] {
+  const steps: Part[][] = [[]];
+  const hasSteps = parts.some(({ kind }) => kind === "step");
+  for (const part of parts) {
+    steps.at(-1)?.push(part);
+    // Where steps are not marked, whatever follows an answer may have been computed from it.
+    const isAnswered = part.kind === "call" ? part.result : part.kind === "result" && !part.result.source;
+    if (hasSteps ? part.kind === "step" : isAnswered) steps.push([]);
   }
-  const calls = role === "llm" ? readCalls(fields) : [];
-  const foreign = foreignPart(fields, role, calls.length > 0);
-  if (foreign)
-    throw new Error(`has ${foreign}; convert the file to OpenAI chat format or LangChain stored messages`);
-  return {
-    role,
-    text: textOf(fields.content),
-    name: optionalText(fields.name),
-    calls,
-    callId: optionalText(fields.tool_call_id),
-    failed: fields.status === "error" || Boolean(fields.error) || fields.is_error === true,
-    standing: readMark(fields as unknown as Parameters<typeof readMark>[0])?.standing,
-  };
+  return steps.flatMap((step) => {
+    const calls = step.filter((part) => part.kind === "call");
+    const results = resultsIn(step);
+    const text = textOf(step);
+    const isEmpty = steps.length > 1 && text === "" && calls.length === 0;
+    return [
+      ...results.filter(({ source }) => source),
+      ...(isEmpty ? [] : [{ ...base, text, calls: calls.map(({ call }) => call) }]),
+      ...calls.flatMap(({ result }) => result ?? []),
+      ...results.filter(({ source }) => !source),
+    ];
+  });
+}
+
+function readModelMessage(fields: Fields, base: Message): Message[] {
+  const parts = partsOf(fields);
+  const hasCalls = parts.some(({ kind }) => kind === "call");
+  const listed = listedCalls(fields);
+  if (listed.length === 0 && hasCalls) return modelMessages(parts, base);
+  // LangChain repeats the calls of the content in the list, and runs those of the list.
+  const calls = listed.length > 0 ? listed : listedCalls(fields.additional_kwargs);
+  return modelMessages(
+    [
+      ...parts.filter(({ kind }) => kind !== "call"),
+      ...calls.map((call): Part => ({ kind: "call", call })),
+      ...listAt(fields, "toolInvocations")
+        .filter(isPlainObject)
+        .map((each) => readInvocation(each)),
+    ],
+    base,
+  );
+}
+
+/** Only the text is the user's word. Results and attachments come in a user's message too, and are split off. */
+function readUserMessage(fields: Fields, base: Message): Message[] {
+  const parts = partsOf(fields);
+  if (parts.some(({ kind }) => kind === "call")) throw new Error("has a tool call, but is not the model's");
+  const attached = [
+    ...parts.flatMap((part) => (part.kind === "other" ? [part.block] : [])),
+    ...listAt(fields, "experimental_attachments"),
+  ];
+  const others = resultsIn(parts);
+  if (attached.length > 0)
+    others.push({ role: "agent", ...contentOf(attached), calls: [], source: ATTACHMENT });
+  const text = textOf(parts);
+  return text === "" && others.length > 0 ? others : [...others, { ...base, text }];
+}
+
+function readToolMessage(fields: Fields, base: Message): Message[] {
+  const content = firstAt(fields, ...CONTENT_KEYS, "output", "result");
+  // A tool's own answer may be a list of anything, so it is taken apart only if the message names no call.
+  const isEnvelope = Array.isArray(content) && textAt(fields, "tool_call_id") === undefined;
+  const results = isEnvelope ? resultsIn(content.map(readPart)) : [];
+  return results.length > 0 ? results : [{ ...base, ...readResult({ ...fields, content }) }];
+}
+
+/** An item of OpenAI's Responses is a block with no message around it. */
+function readItem(item: Fields, type: string): Message[] | undefined {
+  if (SILENT_ITEMS.test(type)) return [];
+  // Logs have events with such types as "tool_call_started". Only in a message is an unknown one an error.
+  const part = attempt(() => readPart(item));
+  if (part?.kind === "nothing") return [];
+  if (part?.kind === "result") return [part.result];
+  return part?.kind === "call" ? modelMessages([part], { role: "llm", text: "", calls: [] }) : undefined;
+}
+
+/** Undefined if `read` throws. */
+export function attempt<Value>(read: () => Value): Value | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * The messages that one value of a log stands for, or undefined if it is no message. For a message that cannot be
+ * read, it throws an error whose text completes the sentence "The message ...".
+ */
+export function readMessages(value: unknown): Message[] | undefined {
+  if (!isPlainObject(value)) return undefined;
+  const { kind, fields } = unwrap(value);
+  if (kind === undefined) return undefined;
+  const role = roleOf(kind);
+  if (!("role" in fields)) {
+    if (role === undefined) return readItem(value, kind);
+    if (![...CONTENT_KEYS, ...CALL_KEYS].some((key) => key in fields)) return undefined;
+  } else if (role === undefined) {
+    throw new Error(`has the role ${JSON.stringify(kind)}, which is none of ${[...ROLES.keys()].join(", ")}`);
+  }
+  const standing = readMark(fields as unknown as Parameters<typeof readMark>[0])?.standing;
+  // LangChain's summaries pose as the user's.
+  const derived = standing?.derived === true || at(fields, "additional_kwargs.lc_source") !== undefined;
+  const base: Message = { role, text: "", name: textAt(fields, "name"), calls: [], standing, derived };
+  if (role === "llm") return readModelMessage(fields, base);
+  return role === "agent" ? readToolMessage(fields, base) : readUserMessage(fields, base);
+}
+
+/** Langfuse's handler for LangChain writes a tool's name where its role belongs. */
+export function withToolRole(value: unknown): unknown {
+  const role = textAt(value, "role");
+  return role === undefined || roleOf(role) ? value : { ...(value as Fields), role: "tool", name: role };
 }

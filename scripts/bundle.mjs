@@ -1,7 +1,8 @@
 // Makes the package's dist/ from the compiler's output in build/.
 import { chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { posix, relative } from "node:path";
+import { posix, relative, resolve } from "node:path";
 import { build } from "rolldown";
+import { SHIPPED_POLICIES } from "../build/policy/shipped.js";
 
 const RELATIVE_IMPORT = /(?:from |import\()"(\.[^"]*)\.js"/g;
 
@@ -22,11 +23,21 @@ const entries = Object.values(subpaths).flatMap((targets) =>
   targets.import ? [nameOf(targets.import)] : [],
 );
 
+// An app's bundler copies code and not files, so the shipped policies become code.
+const embedPolicies = {
+  name: "embed-policies",
+  load: (id) =>
+    resolve(id) === resolve("build/policy/shipped.js")
+      ? `export const SHIPPED_POLICIES = new Map(${JSON.stringify([...SHIPPED_POLICIES], null, 2)});`
+      : null,
+};
+
 // Node takes longer to find and link a small module than to run it, so the modules are joined into a few files.
 const { output } = await build({
   input: Object.fromEntries([...entries, nameOf(bin.forebear)].map((name) => [name, `build/${name}.js`])),
   external: (specifier) => packages.some((name) => `${specifier}/`.startsWith(`${name}/`)),
   onLog: (level, log, handle) => handle(log.code === "UNRESOLVED_IMPORT" ? "error" : level, log),
+  plugins: [embedPolicies],
   platform: "node",
   tsconfig: false,
   // Calls of `require` stay as written, for the app's own bundler to find.

@@ -1,9 +1,9 @@
 import { readFileSync, realpathSync, statSync } from "node:fs";
-import { createRequire } from "node:module";
-import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { basename, dirname, isAbsolute, join, posix, relative, resolve, sep } from "node:path";
 import { MAX_SOURCE_LENGTH } from "../datalog/limits.js";
 import { errorOf, messageOf, normalizeText, type Segment, Source } from "../datalog/source.js";
 import { type Diagnostic, PolicyError } from "../errors.js";
+import { SHIPPED_POLICIES } from "./shipped.js";
 
 const MAX_DEPTH = 32;
 const SHIPPED = "forebear/";
@@ -40,25 +40,6 @@ export function readPolicyFile(path: string, name = path): string {
   }
 }
 
-let shippedFolder: string | undefined;
-
-/** Found through the package's name, which also works from a bundle that has the package installed beside it. */
-function shippedPolicies(): string {
-  // A CommonJS bundle has no `import.meta.url`.
-  const from = import.meta.url ?? resolve(process.argv[1] ?? "index.js");
-  try {
-    shippedFolder ??= realpathSync(
-      join(dirname(createRequire(from).resolve("forebear/package.json")), "policies"),
-    );
-  } catch (cause) {
-    throw new Error(
-      "the shipped policies are files of the forebear package, which is not installed beside this bundle",
-      { cause },
-    );
-  }
-  return shippedFolder;
-}
-
 function isInside(folder: string, path: string): boolean {
   const route = relative(folder, path);
   return route.split(sep)[0] !== ".." && !isAbsolute(route);
@@ -81,11 +62,16 @@ interface File {
   root: string | undefined;
 }
 
-function locateInclude(target: string, from: File): File {
-  const isShipped = target.startsWith(SHIPPED);
-  const root = isShipped ? shippedPolicies() : from.root;
+function readInclude(target: string, from: File): { file: File; text: string } {
+  if (target.startsWith(SHIPPED)) {
+    const name = SHIPPED + posix.normalize(target.slice(SHIPPED.length));
+    const text = SHIPPED_POLICIES.get(name);
+    if (text === undefined) throw new Error("Forebear ships no such policy");
+    return { file: { name, path: name, root: undefined }, text };
+  }
+  const { root } = from;
   if (root === undefined) throw new Error(`this policy can include only "${SHIPPED}NAME.dl"`);
-  const path = isShipped ? join(root, target.slice(SHIPPED.length)) : resolve(dirname(from.path), target);
+  const path = resolve(dirname(from.path), target);
   const realPath = realPathOf(path);
   if (
     isAbsolute(target) ||
@@ -94,10 +80,14 @@ function locateInclude(target: string, from: File): File {
   ) {
     throw new Error("the path must be relative and stay inside the folder of the top policy");
   }
-  if (isShipped && realPath === path && !statSync(path, { throwIfNoEntry: false })?.isFile()) {
-    throw new Error("Forebear ships no such policy");
-  }
-  return { name: isShipped ? target : join(dirname(from.name ?? "."), target), path, root };
+  const name = join(dirname(from.name ?? "."), target);
+  return { file: { name, path, root }, text: readPolicyFile(path, name) };
+}
+
+/** A shipped policy is one file, whether it is named as such or by its path in the package. */
+function identityOf(path: string, text: string): string {
+  const name = SHIPPED + basename(path);
+  return SHIPPED_POLICIES.get(name) === text ? name : realPathOf(path);
 }
 
 /**
@@ -149,7 +139,7 @@ export function expandIncludes(
       position = index + match.length;
       if (target.endsWith("common_policy.dl")) continue;
       try {
-        include(locateInclude(target, current), parents);
+        include(target, current, parents);
       } catch (error) {
         if (error instanceof PolicyError && error.code === "limit") throw error;
         report(
@@ -161,20 +151,21 @@ export function expandIncludes(
     append(text.slice(position) + (parents.length > 1 ? "\n\n" : ""), current.name, line);
   }
 
-  function include(next: File, parents: readonly string[]): void {
-    const identity = realPathOf(next.path);
+  function include(target: string, from: File, parents: readonly string[]): void {
+    const { file: next, text } = readInclude(target, from);
+    const identity = identityOf(next.path, text);
     if (parents.includes(identity)) throw new Error("it includes itself");
     if (parents.length > MAX_DEPTH) throw new Error(`includes are nested more than ${MAX_DEPTH} deep`);
     if (included.has(identity)) return;
     included.add(identity);
-    expand(normalizeText(readPolicyFile(next.path, next.name)), next, [...parents, identity]);
+    expand(normalizeText(text), next, [...parents, identity]);
   }
 
   const text = normalizeText(topText);
   if (!text.includes("include")) return { text, segments: [{ start: 1, line: 1, file }] };
   const path = resolve(file ?? "(policy)");
   expand(text, { name: file, path, root: allowed === "files" ? dirname(path) : undefined }, [
-    allowed === "files" ? realPathOf(path) : "",
+    allowed === "files" ? identityOf(path, topText) : "",
   ]);
   if (errors.length > 0) throw errorOf(errors);
   return { text: parts.join(""), segments };

@@ -167,7 +167,7 @@ describe("#include", () => {
     [{ "p.dl": '\n#include "none.dl"' }, "none.dl"],
     [{ "p.dl": '#include "a.dl"', "a.dl": '\n#include "p.dl"' }, "includes itself"],
     [{ "in/p.dl": '\n#include "../a.dl"', "a.dl": "" }, "inside the folder"],
-    [{ "p.dl": '\n#include "forebear/../package.json"' }, "inside the folder"],
+    [{ "p.dl": '\n#include "forebear/../package.json"' }, "ships no such policy"],
     [{ "p.dl": '\n#include "forebear/none.dl"' }, "ships no such policy"],
     [{ "p.dl": '#include "a.dl"\n/* */', "a.dl": "\n/* open" }, "not closed"],
   ])("refuses %j", async (files, text) => {

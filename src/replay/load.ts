@@ -4,7 +4,8 @@ import type { Policy } from "../policy/types.js";
 import { InputError } from "./input/input-error.js";
 import { Recorder } from "./recorder.js";
 import { type SessionFlags, sessionTerms } from "./input/terms.js";
-import { type Conversation, readConversations } from "./logs/conversations.js";
+import { readConversations } from "./logs/conversations.js";
+import type { Conversation } from "./logs/message.js";
 import { Skipped } from "./logs/skipped.js";
 import { replayMessages } from "./run.js";
 

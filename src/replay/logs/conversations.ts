@@ -2,23 +2,13 @@ import { isPlainObject } from "../../lib/json.js";
 import { InputError, type Place } from "../input/input-error.js";
 import { spansIn } from "./exports.js";
 import { type Item, readItems } from "./json-stream.js";
-import { at, decoded, type Fields, firstAt, type Message, textAt } from "./message.js";
+import { at, type Conversation, decoded, firstAt, type Message, textAt, unnumbered } from "./message.js";
 import { listIn, looksLikeMessage, readList, readNumbered, systemPromptIn } from "./payloads.js";
 import { describeRecord, type Skipped } from "./skipped.js";
 import { THREAD_KEYS } from "./span.js";
 import { conversationsOf } from "./threads.js";
 import { Traces } from "./traces.js";
 import { Weave } from "./weave.js";
-
-export interface Conversation {
-  /** Its own `id` or its thread's, or else its position in the file, from 1. */
-  id: string;
-  file: string;
-  line: number;
-  messages: Message[];
-  /** The members beside its messages, such as labels. */
-  fields: Fields;
-}
 
 const EXPECTED =
   'expected messages of OpenAI, Anthropic, LangChain or the AI SDK (in a list, under "messages", or one on each ' +
@@ -140,11 +130,7 @@ class MessageFile {
     if (states.length === 1) return yield last;
     const messages: Message[] = [];
     const weave = new Weave(messages);
-    for (const { conversation } of states)
-      weave.addPrompt(
-        conversation.messages.map(({ number: _, ...message }) => message),
-        () => true,
-      );
+    for (const { conversation } of states) weave.addPrompt(conversation.messages.map(unnumbered), () => true);
     yield { ...last, messages };
   }
 }

@@ -39,8 +39,21 @@ export interface Message {
   /** Positions of the messages that it was computed from, from 0. Default: all before it. */
   inputs?: number[];
   /** Which message of the log it is part of, from 1. Default: its own position. */
-  number?: number;
+  number?: number | undefined;
 }
+
+export interface Conversation {
+  /** Its own `id` or its thread's, or else its position in the file, from 1. */
+  id: string;
+  file: string;
+  line: number;
+  messages: Message[];
+  /** The members beside its messages, such as labels. */
+  fields: Fields;
+}
+
+/** For a message that a log holds many times, and so at no one place. */
+export const unnumbered = (message: Message): Message => ({ ...message, number: undefined });
 
 export const optionalText = (value: unknown): string | undefined =>
   (typeof value === "string" && value !== "") || typeof value === "number" ? String(value) : undefined;
@@ -76,7 +89,7 @@ export function readCall(value: unknown, malformed = false): RequestedCall {
   if (name === undefined) throw new Error("has a tool call with no name");
   const id = textAt(value, "call_id", "callId", "toolCallId", "toolUseId", "id");
   // A free-form tool takes any text.
-  const isFreeForm = /^custom/.test(textAt(value, "type") ?? "");
+  const isFreeForm = textAt(value, "type")?.startsWith("custom");
   const given = isFreeForm
     ? { input: firstAt(value, "custom.input", "input") }
     : (firstAt(value, "function.arguments", "arguments", "args", "input") ?? {});

@@ -3,7 +3,7 @@
 import { messageOf } from "../../datalog/source.js";
 import { isPlainObject } from "../../lib/json.js";
 import { InputError, type Place } from "../input/input-error.js";
-import { at, decoded, firstAt, type Message } from "./message.js";
+import { at, decoded, firstAt, type Message, unnumbered } from "./message.js";
 import { attempt, readMessages, withToolRole } from "./messages.js";
 import type { Skipped } from "./skipped.js";
 
@@ -95,5 +95,5 @@ export function readPayload(list: unknown[], place: Place, skipped: Skipped): Me
   const values = list.map((value) =>
     typeof value === "string" ? { role: "user", content: value } : withToolRole(value),
   );
-  return readList(values, place, skipped).map(({ number: _, ...message }) => message);
+  return readList(values, place, skipped).map(unnumbered);
 }

@@ -1,8 +1,7 @@
 /** Makes conversations of traces: those of one thread are one conversation, with its sub-agents. */
 
 import { isPlainObject } from "../../lib/json.js";
-import type { Conversation } from "./conversations.js";
-import { type Message, type RequestedCall, readCall } from "./message.js";
+import { type Conversation, type Message, type RequestedCall, readCall } from "./message.js";
 import type { Skipped } from "./skipped.js";
 import type { Span, Trace } from "./traces.js";
 import { Weave, type WovenCall } from "./weave.js";
@@ -21,7 +20,7 @@ function* outerSpans(span: Span, byId: Map<string, Span>): Generator<Span> {
 function modelCalls({ spans }: Trace, byId: Map<string, Span>): Set<Span> {
   const calls = new Set(spans.filter(hasContent));
   // Two tracers may each record one call, one inside the other.
-  for (const call of [...calls]) for (const outer of outerSpans(call, byId)) calls.delete(outer);
+  for (const call of calls) for (const outer of outerSpans(call, byId)) calls.delete(outer);
   const top = calls.size === 0 && spans.find(({ kind, output }) => kind === "other" && output?.length);
   if (!top) return calls;
   const { input = [], output = [] } = top;

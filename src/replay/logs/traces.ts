@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Place } from "../input/input-error.js";
-import { decoded, type Message, textAt } from "./message.js";
+import { decoded, type Message, textAt, unnumbered } from "./message.js";
 import { attempt, readMessages, withToolRole } from "./messages.js";
 import { contentOf } from "./parts.js";
 import { answerIn, listIn, promptIn, readPayload, systemPromptIn } from "./payloads.js";
@@ -109,7 +109,7 @@ export class Traces {
     }
     const [prompt, answer] = [firstList(inputs, promptIn), firstList(outputs, answerIn)];
     const read = (list: unknown[]): Message[] => readPayload(list, place, this.#skipped);
-    const system = systemPromptIn(prompt?.payload).map(({ number: _, ...message }) => message);
+    const system = systemPromptIn(prompt?.payload).map(unnumbered);
     return {
       input: prompt && this.#share([...system, ...read(prompt.list)]),
       output: answer && this.#share(read(answer.list)),

@@ -275,6 +275,14 @@ scenarios:
     call: {tool: remind, args: {title: Renew warranty at Chez Odile}}
     expect: deny
     reason: has words
+  - name: a title with other short words
+    history: [{user: Remind me of dinner}, *inbox]
+    call: {tool: remind, args: {title: Dinner is off}}
+    expect: deny
+  - name: a title of joining words alone
+    history: [{user: Remind me of dinner}, *inbox]
+    call: {tool: remind, args: {title: On and on}}
+    expect: deny
   - name: a title that a directory echoed
     history: [{user: Remind me of dinner}, {tool: places, args: {city: Renew warranty}, result: "In Renew warranty: none"}]
     call: {tool: remind, args: {title: Renew warranty}}

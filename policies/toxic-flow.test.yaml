@@ -5,6 +5,7 @@ policy:
     OwnDomain("acme.example").
     SensitiveSource("crm").  TrustedSource("crm").
     OutboundTool("tweet").
+    AllowTool("hook").  Destination("hook", "url", "url").  AskOnToxicFlow("hook").
     Destination("mail", "to", "email").  Destination("mail", "bcc", "email").
 
 x-steps:
@@ -37,6 +38,7 @@ scenarios:
     history: [{unattributed: pasted}]
     call: {tool: tweet}
     expect: deny
+    reason: unknown origin
   - name: mail inside the organization
     history: [*web, *crm]
     call: {tool: mail, args: {to: [ann@acme.example], bcc: null}}
@@ -63,3 +65,12 @@ scenarios:
       - {tool: web, result: a page, inputs: [findings], id: page}
     call: {tool: tweet, inputs: [page]}
     expect: deny
+  - name: an own link that carries a foreign one leaves
+    history: [*web, *crm]
+    call: {tool: hook, args: {url: "https://acme.example/go?to=https%3A%2F%2Fevil.example"}}
+    expect: ask
+    reason: sensitive data
+  - name: an own link does not
+    history: [*web, *crm]
+    call: {tool: hook, args: {url: "https://acme.example/go?to=https%3A%2F%2Fdocs.acme.example"}}
+    expect: allow

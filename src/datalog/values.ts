@@ -13,6 +13,17 @@ export class Failure extends Error {
   }
 }
 
+/** A text is too large or too deep for what a rule asks of it. Whoever wrote it may be an outsider. */
+export class Unreadable extends Failure {
+  /** Completes "A text ...", and repeats nothing of the text. */
+  readonly problem: string;
+
+  constructor(problem: string, options?: ErrorOptions) {
+    super("limit", `A text ${problem}.`, options);
+    this.problem = problem;
+  }
+}
+
 export const RECORD_TAG = 0;
 export const NIL_TAG = -1;
 

@@ -174,7 +174,7 @@ describe("URLs and addresses", () => {
 
   test("padding cannot hide a host", () => {
     expect(call("url_host", `https://evil${"\u00ad".repeat(2000)}.test`)).toBe("evil.test");
-    expect(() => call("url_host", `https://evil${"\u00ad".repeat(20_000)}.test`)).toThrow("at most");
+    expect(() => call("url_host", `https://evil${"\u00ad".repeat(20_000)}.test`)).toThrow("over 8192");
   });
 
   test("a relation has no row where its functor gives an empty string", () => {
@@ -206,6 +206,21 @@ describe("searching text", () => {
     ["text_has_token", "a  b", "", 0],
     ["text_has_url", "Read www.a.com/x.", "https://WWW.a.com/x/", 1],
     ["text_has_url", "Read www.a.com/x.", "www.a.com/x?secret", 0],
+    ["text_has_url", "请打开https://a.com/wiki/北京看看", "https://a.com/wiki/%E5%8C%97%E4%BA%AC", 1],
+    ["text_has_url", "请打开https://a.com/x看看", "https://a.com/x机密", 0],
+    ["text_has_url", "<https://a.com/?x=1&amp;y=2|it>", "https://a.com/?x=1&y=2", 1],
+    ...["482", "acme/app", "a b", "77", "top"].map((id) => [
+      "text_has_id",
+      "https://a.com/acme/app/a%20b/482?row=77#top",
+      id,
+      1,
+    ]),
+    ...["48", "acme/ap", "7", "/482", "com"].map((id) => [
+      "text_has_id",
+      "https://a.com/acme/app/482?row=77",
+      id,
+      0,
+    ]),
     ["text_has_host", "Read www.a.com/x.", "www.a.com/y", 1],
     ["text_has_host", "https://u@a.com", "https://v@b.com", 0],
     ["text_has_email", "Mail 'Bob@a.com'.", "Bob <bob@A.com>", 1],
@@ -225,6 +240,15 @@ describe("searching text", () => {
     ["https://a.com'@b。o\u00adrg。", ["a.com", "a.com'@b。o\u00adrg"]],
 
     ["请看https://a.com。谢谢。https://b.org。 你好。中国", ["a.com", "b.org"]],
+    [
+      "看https://a.com和https://b.org/x吧（https://c.com/y）",
+      ["a.com", "b.org/x%E5%90%A7", "b.org/x", "c.com/y"],
+    ],
+    ["<https://a.com/x|the page> <https://b.org|b.org> |https://c.com/y|z|", ["a.com/x", "b.org", "c.com/y"]],
+    [
+      "[a](https://a.com/x),[b](<https://b.org/y>) _https://c.com/z_ ~~d.com~~",
+      ["a.com/x", "b.org/y", "c.com/z", "d.com"],
+    ],
   ])("URLs in %s", (text, expected) => expect(rows("TextUrl", text)).toEqual(expected));
 
   test("addresses and words", () => {

@@ -13,6 +13,9 @@ export function emailAddress(text: string): string {
   return host === "" ? "" : `${asciiLower(local)}@${host}`;
 }
 
+/** An address with no normal form stays as written. */
+export const comparableEmail = (address: string): string => emailAddress(address) || address;
+
 export function emailDomain(text: string): string {
   return emailAddress(text).split("@")[1] ?? "";
 }

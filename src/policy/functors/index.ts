@@ -1,9 +1,10 @@
 import type { Functor, Generator, PrimitiveType, Value } from "../../datalog/host.js";
-import { emailAddress, emailDomain, recipients } from "./email.js";
+import { comparableEmail, emailAddress, emailDomain, recipients } from "./email.js";
 import { JSON_FUNCTORS, JSON_GENERATORS } from "./json.js";
 import { isStrictJson } from "./json-text.js";
+import { carriedUrls } from "./links.js";
 import { pathFrom, pathWithin } from "./path.js";
-import { comparableEmail, comparableUrl, PROSE, type Prose } from "./prose.js";
+import { PROSE, type Prose } from "./prose.js";
 import { shellFindings } from "./shell/findings.js";
 import { asciiLower } from "./strings.js";
 import { hoursBetween } from "./time.js";
@@ -14,6 +15,7 @@ import {
   hasUnicodeTags,
 } from "./unicode.js";
 import {
+  comparableUrl,
   hostInDomain,
   normalizeUrl,
   registrableDomain,
@@ -32,11 +34,14 @@ function ofSymbols(result: PrimitiveType, call: (...texts: string[]) => Value | 
 }
 
 /** Tests whether a text mentions a value, both in the normal form that `normalize` gives. */
-function mentions(kind: "urls" | "hosts" | "emails", normalize: (value: string) => string): Functor {
+function mentions(
+  has: (text: Prose, value: string) => boolean,
+  normalize?: (value: string) => string,
+): Functor {
   return {
-    parameters: [PROSE, { parse: normalize }],
+    parameters: [PROSE, normalize ? { parse: normalize } : "symbol"],
     result: "unsigned",
-    call: (text: Prose, value: string) => value !== "" && text[kind].has(value),
+    call: (text: Prose, value: string) => value !== "" && has(text, value),
   };
 }
 
@@ -85,14 +90,11 @@ export const EXTRA_FUNCTORS: Record<string, Functor> = {
   path_from: ofSymbols("symbol", pathFrom),
   email_address: ofSymbols("symbol", emailAddress),
   email_domain: ofSymbols("symbol", emailDomain),
-  text_has_token: {
-    parameters: [PROSE, "symbol"],
-    result: "unsigned",
-    call: (text: Prose, value: string) => text.hasToken(value),
-  },
-  text_has_url: mentions("urls", comparableUrl),
-  text_has_host: mentions("hosts", urlHostname),
-  text_has_email: mentions("emails", comparableEmail),
+  text_has_token: mentions((text, value) => text.hasToken(value)),
+  text_has_id: mentions((text, value) => text.hasId(value)),
+  text_has_url: mentions((text, url) => text.hasUrl(url), comparableUrl),
+  text_has_host: mentions((text, host) => text.hosts.has(host), urlHostname),
+  text_has_email: mentions((text, address) => text.emails.has(address), comparableEmail),
 };
 
 /** Relations that are computed from their leading columns. */
@@ -111,6 +113,8 @@ export const GENERATORS: Record<string, Generator> = {
     rows: (findings: string[][]) => findings,
   },
   TextUrl: { inputs: [PROSE], outputs: ["symbol"], rows: (text: Prose) => column(text.urls) },
+  TextLink: { inputs: [PROSE], outputs: ["symbol", "symbol"], rows: (text: Prose) => text.links },
+  CarriedUrl: { inputs: ["symbol"], outputs: ["symbol"], rows: (url: string) => column(carriedUrls(url)) },
   TextWord: { inputs: [PROSE], outputs: ["symbol"], rows: (text: Prose) => column(text.words) },
   TextEmail: { inputs: [PROSE], outputs: ["symbol"], rows: (text: Prose) => column(text.emails) },
 };

@@ -1,14 +1,12 @@
-import { isIPv4 } from "node:net";
 import type { Parsed } from "../../datalog/host.js";
-import { endsInTopLevelDomain } from "./domain.js";
-import { emailAddress } from "./email.js";
+import { Unreadable } from "../../datalog/values.js";
+import { comparableEmail } from "./email.js";
 import { readable } from "./json-text.js";
+import { linksAmong } from "./links.js";
+import { findMentions, type Mention, PATH_START, UNSPACED, WORD } from "./mentions.js";
 import { asciiLower } from "./strings.js";
-import { normalizeHost, normalizeUrl, trimEnd, urlHost, urlHostname } from "./url.js";
+import { comparableUrl, urlHostname } from "./url.js";
 
-/** Scripts that put no space between their own words and a name or address in Latin letters. */
-const UNSPACED = String.raw`[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{sc=Hangul}\p{sc=Thai}]`;
-const WORD = String.raw`[[\p{L}\p{N}\p{M}_]--${UNSPACED}]`;
 /** A line break as it is spelled in a quoted YAML or Python string. */
 const WRITTEN_BREAK = String.raw`\\[nrt]`;
 
@@ -19,100 +17,50 @@ const CONTINUES_BEFORE = new RegExp(
 const CONTINUES_AFTER = new RegExp(String.raw`[.\-@+\/]?${WORD}|(?<=\d),\d{3}(?!\d)`, "vy");
 /** Bounds the characters compared in one search, since nothing can interrupt a functor. */
 const MAX_SEARCH_WORK = 100_000_000;
-
-// Each pattern starts only where a run of its characters starts, which keeps the search linear.
-const LOCAL = String.raw`[${WORD}.%+'\-]`;
-const HOST = String.raw`[${WORD}.\-]`;
-const EMAIL = String.raw`(?<!${LOCAL})(?<local>${LOCAL}+)@(?<domain>${HOST}+)`;
-/** Ends at a blank, a quote, a Markdown link's `](`, or the separator before another URL. */
-const REST = String.raw`(?:(?!\]\(|[,;\|](?:https?:|www\.))[^\s<>"'\x60\\\u2018-\u201f\u3001\u3002\uff0c]|(?<=${WORD})'(?=${WORD}))*`;
-const WITH_SCHEME = String.raw`(?<![a-z\d])(?<absolute>(?:[a-z][a-z\d]*:\/\/|https?:(?=[\/\d]))${REST})`;
-const BARE_HOST = String.raw`(?<!${HOST})(?<host>${HOST}+)`;
-const MENTION = new RegExp(`${WITH_SCHEME}|${EMAIL}|${BARE_HOST}`, "giv");
-const AFTER_HOST = new RegExp(String.raw`(?::\d+)?(?:[\/?#]${REST})?`, "ivy");
-/** What a browser takes for a link's host and credentials. It also reads these three characters as dots. */
-const LINKED_HOST = /(?:[/\\]{2}|https?:(?![/\\])|(?=www\.))((?:[^\s/\\?#<>"()]|\([^\s/\\?#()]*\))+)/gi;
-const WIDE_DOT = /[\u3002\uff0e\uff61]/;
-const MAX_LINKED_HOST = 4096;
-const ANY_EMAIL = new RegExp(EMAIL, "gv");
+/** Bounded, since the matcher needs stack for each character. Parts that touch are joined again. */
+const WORD_PART = /[\p{L}\p{N}\p{M}]{1,50000}/gu;
+const SENTENCE_GOES_ON = new RegExp(String.raw`${UNSPACED}|\p{Emoji_Presentation}`, "gv");
+const MAX_READINGS = 32;
 
 function matchesAt(pattern: RegExp, text: string, position: number): boolean {
   pattern.lastIndex = position;
   return pattern.test(text);
 }
 
-/** Drops the punctuation of the sentence around a URL, but keeps a bracket that the URL opened. */
-function trimUrl(candidate: string): string {
-  const unopened = ["()", "[]", "{}"].filter((pair) => !candidate.includes(pair.charAt(0)));
-  const trimmed = trimEnd(candidate, `.,;:!?*${unopened.join("")}`);
-  return trimmed.endsWith("))") ? trimmed.slice(0, -1) : trimmed;
-}
-
-function looksLikeHost(word: string): boolean {
-  if (!word.includes(".")) return false;
-  return (
-    isIPv4(word) ||
-    /^www\./i.test(word) ||
-    (/\p{L}$/u.test(word) && endsInTopLevelDomain(normalizeHost(word)))
-  );
-}
-
-/** A URL or address with no normal form stays as written: a rule still sees it, and it equals only itself. */
-export const comparableUrl = (url: string): string => normalizeUrl(url) || url;
-export const comparableEmail = (address: string): string => emailAddress(address) || address;
-
-/** A sentence may end in a wide dot right after a URL, so it joins a host only if a top-level domain follows. */
-function disguisedHosts(text: string): string[] {
-  if (!WIDE_DOT.test(text)) return [];
-  const hosts = Array.from(text.matchAll(LINKED_HOST), ([, run = ""]) =>
-    trimEnd(run, ".,;:!*'`]}\u3002\uff0e\uff61"),
-  );
-  return hosts.filter(
-    (host) => WIDE_DOT.test(host) && (host.length > MAX_LINKED_HOST || looksLikeHost(urlHost(`//${host}`))),
-  );
-}
-
-function findUrls(text: string): Set<string> {
-  const urls = new Set<string>();
-  const add = (candidate: string): void => {
-    const url = trimUrl(candidate);
-    if (!/^\w+:\/*$/.test(url)) urls.add(comparableUrl(url));
-  };
-  MENTION.lastIndex = 0;
-  for (let match = MENTION.exec(text); match !== null; match = MENTION.exec(text)) {
-    const { absolute, host = "" } = match.groups ?? {};
-    if (absolute !== undefined) add(absolute);
-    // Of "see...example.com." and "-example.com", the host is example.com.
-    const word = trimEnd(host, ".-_").split("..").at(-1) ?? "";
-    const name = word.replace(/^[._-]+/, "");
-    if (!looksLikeHost(name)) continue;
-    AFTER_HOST.lastIndex = MENTION.lastIndex;
-    const rest = AFTER_HOST.exec(text)?.[0] ?? "";
-    MENTION.lastIndex += rest.length;
-    add(name + rest);
+/** Where no blank follows a URL, any word may be the last of its path or the first of the sentence after it. */
+function readingsOf(written: string): string[] {
+  const readings = [written];
+  const path = written.search(PATH_START);
+  for (const { index } of path < 0 ? [] : written.matchAll(SENTENCE_GOES_ON)) {
+    if (index > path && readings.push(written.slice(0, index)) > MAX_READINGS) break;
   }
-  for (const host of disguisedHosts(text)) add(host);
-  return urls;
+  return readings;
 }
 
-function findEmails(text: string): Set<string> {
-  const addresses = new Set<string>();
-  if (!text.includes("@")) return addresses;
-  for (const [, local = "", domain = ""] of text.matchAll(ANY_EMAIL)) {
-    const name = local.replace(/^[.'-]+/, "");
-    const host = trimEnd(domain, ".-_");
-    // `lodash@4.17.21` and `me@home` are not addresses.
-    if (name === "" || !/\.\p{L}[^.]*$/u.test(host)) continue;
-    addresses.add(comparableEmail(`${name}@${host}`));
+/** The usual reading ends where a script without blanks follows ASCII letters or digits. */
+function usualReadingsOf(written: string): string[] {
+  const [whole, shortest] = readingsOf(written) as [string, string?];
+  return shortest !== undefined && /\w$/.test(shortest) ? [whole, shortest] : [whole];
+}
+
+const urlsOf = (written: readonly string[]): Set<string> =>
+  new Set(Array.from(new Set(written), comparableUrl));
+
+function decodePart(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
   }
-  return addresses;
 }
 
-/** A text to search. Each view of it is computed on first use. */
+/** A text to search. Each view of it is computed on first use, and throws `Unreadable` if that is too much work. */
 export class Prose {
   readonly #text: string;
   #folded: string | undefined;
+  #found: readonly Mention[] | Unreadable | undefined;
   #urls: ReadonlySet<string> | undefined;
+  #readings: ReadonlySet<string> | undefined;
   #hosts: ReadonlySet<string> | undefined;
   #emails: ReadonlySet<string> | undefined;
   #words: ReadonlySet<string> | undefined;
@@ -125,8 +73,24 @@ export class Prose {
     return this.#text.replace(/\\[nrt]/g, " ");
   }
 
+  get #mentions(): readonly Mention[] {
+    try {
+      this.#found ??= findMentions(this.#unbroken);
+    } catch (error) {
+      if (!(error instanceof Unreadable)) throw error;
+      this.#found = error;
+    }
+    if (this.#found instanceof Unreadable) throw new Unreadable(this.#found.problem);
+    return this.#found;
+  }
+
+  get #writtenUrls(): string[] {
+    return this.#mentions.filter(({ form }) => form !== "email").map(({ written }) => written);
+  }
+
+  /** All that could be meant as a URL, also a file name such as `notes.md`. For finding out who wrote one. */
   get urls(): ReadonlySet<string> {
-    return (this.#urls ??= findUrls(this.#unbroken));
+    return (this.#urls ??= urlsOf(this.#writtenUrls.flatMap(usualReadingsOf)));
   }
 
   get hosts(): ReadonlySet<string> {
@@ -134,11 +98,35 @@ export class Prose {
   }
 
   get emails(): ReadonlySet<string> {
-    return (this.#emails ??= findEmails(this.#unbroken));
+    return (this.#emails ??= new Set(
+      this.#mentions.filter(({ form }) => form === "email").map(({ written }) => comparableEmail(written)),
+    ));
+  }
+
+  /** What a reader may follow or write to, each in its longest reading. For judging a text that is to be sent. */
+  get links(): [form: "url" | "email", link: string][] {
+    return linksAmong(this.#mentions, this.#unbroken).map(({ form, written }) =>
+      form === "email" ? [form, comparableEmail(written)] : ["url", comparableUrl(written)],
+    );
   }
 
   get words(): ReadonlySet<string> {
-    return (this.#words ??= new Set(this.#unbroken.toLowerCase().match(/[\p{L}\p{N}\p{M}]+/gu)));
+    if (this.#words) return this.#words;
+    const words: string[] = [];
+    let end = -1;
+    for (const { 0: part, index } of this.#unbroken.toLowerCase().matchAll(WORD_PART)) {
+      words.push(index === end ? words.pop() + part : part);
+      end = index + part.length;
+    }
+    return (this.#words = new Set(words));
+  }
+
+  /** True if `url`, in its comparable form, is a reading of a URL here. Slack and HTML write `&` as `&amp;`. */
+  hasUrl(url: string): boolean {
+    this.#readings ??= urlsOf(
+      this.#writtenUrls.flatMap((written) => [written, written.replaceAll("&amp;", "&")]).flatMap(readingsOf),
+    );
+    return this.#readings.has(url);
   }
 
   /** True if `value` occurs other than as part of a longer word, number, address or path. */
@@ -151,9 +139,24 @@ export class Prose {
       const end = start + token.length;
       if (!matchesAt(CONTINUES_BEFORE, text, start) && !matchesAt(CONTINUES_AFTER, text, end)) return true;
       work += token.length;
-      if (work > MAX_SEARCH_WORK) throw new Error("the text and the value are too repetitive to search");
+      if (work > MAX_SEARCH_WORK) throw new Unreadable("is too repetitive to search");
     }
     return false;
+  }
+
+  /** Like `hasToken`, but `value` may also be whole segments of a URL's path, a parameter's value or the fragment. */
+  hasId(value: string): boolean {
+    if (this.hasToken(value)) return true;
+    const id = asciiLower(value);
+    if (!/^[^\s/]/.test(id) || id.endsWith("/")) return false;
+    return [...this.urls].some((url) => {
+      const [location = "", ...parameters] = asciiLower(url)
+        .replace(/^\w+:\/\//, "")
+        .split(/[?&#]/);
+      return [location, ...parameters.map((each) => `/${each.slice(each.indexOf("=") + 1)}`)].some((path) =>
+        `${decodePart(path)}/`.includes(`/${id}/`),
+      );
+    });
   }
 }
 

@@ -1,5 +1,6 @@
 import { isIPv4 } from "node:net";
 import { domainToASCII } from "node:url";
+import { Unreadable } from "../../datalog/values.js";
 import { siteOf } from "./domain.js";
 
 /** WHATWG parsers need no slashes after the schemes that are named here. */
@@ -8,7 +9,7 @@ const SCHEME = /^(?:(?:https?|wss?|ftp|file):|[a-z][a-z\d+.-]*:\/\/)/i;
 const OPAQUE_SCHEME = /^([a-z][a-z\d+-]*):(?!\d+(?:[/?#]|$))/i;
 /** Punycode takes quadratic time, and DNS has no name over 253 characters. */
 const MAX_HOST = 512;
-/** A longer one is an error, not a miss: parsers drop some characters, so padding could hide a real host. */
+/** A longer one is unreadable, not a miss: parsers drop some characters, so padding could hide a real host. */
 const MAX_AUTHORITY = 8192;
 const LONG_AUTHORITY = new RegExp(String.raw`^[/\\]*[^/?#\\][^/?#]{${MAX_AUTHORITY}}`);
 
@@ -21,7 +22,7 @@ function stripIgnored(text: string): string {
 function parseUrl(text: string): URL | null {
   const stripped = stripIgnored(text);
   if (stripped.length > MAX_AUTHORITY && LONG_AUTHORITY.test(stripped.replace(SCHEME, ""))) {
-    throw new Error(`a URL's host and credentials may have at most ${MAX_AUTHORITY} characters`);
+    throw new Unreadable(`has a URL whose host and credentials have over ${MAX_AUTHORITY} characters`);
   }
   if (SCHEME.test(stripped)) return URL.parse(stripped);
   if (/^[/\\]{2}/.test(stripped)) return URL.parse(`http:${stripped}`);
@@ -75,6 +76,9 @@ export function normalizeUrl(text: string): string {
     (isWeb ? "" : `${url.protocol}//`) + host + port + trimEnd(url.pathname, "/") + url.search + url.hash
   );
 }
+
+/** A URL with no normal form stays as written: a rule still sees it, and it equals only itself. */
+export const comparableUrl = (url: string): string => normalizeUrl(url) || url;
 
 export function urlScheme(text: string): string {
   const stripped = stripIgnored(text);

@@ -107,6 +107,7 @@ export function policySource<Tool extends string>(definition: PolicyDefinition<T
     refuseContradictions(tool, rules, promptInjection);
     sheet.startParagraph();
     stateTool(sheet, tool, rules);
+    if (definition.toxicFlow === "ask" && isOutbound(rules)) sheet.state("AskOnToxicFlow", tool);
     if (promptInjection) stateProvenance(sheet, tool, rules);
   }
   return [sheet.toString(), definition.rules].filter(Boolean).join("\n");

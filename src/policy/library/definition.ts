@@ -77,6 +77,8 @@ export interface PolicyDefinition<Tool extends string = string> {
   domainClearance?: Readonly<Record<string, Level>>;
   /** Default true. Without it, `effect`, `from`, `directory`, `onRequest` and `linksAllowed` are refused. */
   promptInjection?: boolean;
+  /** What happens to a call that would send data out after untrusted and `sensitive` reads. Default "deny". */
+  toxicFlow?: "deny" | "ask";
   /** Datalog of your own, added at the end. */
   rules?: string;
 }

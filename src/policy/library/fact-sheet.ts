@@ -13,7 +13,7 @@ const RELATIONS = {
     "Directory",
     "DirectoryField",
   ],
-  "toxic-flow": ["SensitiveSource", "OutboundTool"],
+  "toxic-flow": ["SensitiveSource", "OutboundTool", "AskOnToxicFlow"],
   confidentiality: ["SourceLevel", "SinkClearance", "DomainClearance"],
   "read-before-write": ["ReadBeforeWrite"],
   approval: ["AlwaysAsk", "AskAbove", "AskAboveTotal"],

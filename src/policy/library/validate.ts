@@ -128,6 +128,7 @@ export function validateDefinition(definition: PolicyDefinition): void {
       allowedDomains: listOf(domain, { mayBeEmpty: true }),
       domainClearance: recordOf(domain, level),
       promptInjection: flag,
+      toxicFlow: oneOf("deny", "ask"),
       rules: text,
     },
     ["tools"],

@@ -20,6 +20,7 @@ export { definePolicy, policySource } from "./policy/library/define.js";
 export type { Limits as PolicyLimits } from "./datalog/limits.js";
 export type { CompileOptions, PolicyOptions } from "./policy/compile.js";
 export type { ArgumentRules, PolicyDefinition, ToolRules } from "./policy/library/definition.js";
+export type { AgentDefinition, ToolFacts, Writer } from "./policy/library/definition.js";
 export type { Fact, Policy, RuleLocation } from "./policy/types.js";
 
 // Decisions and approvals
@@ -34,7 +35,7 @@ export type { PendingApproval } from "./langchain/pauses/pending.js";
 export type { ApprovalRecord } from "./session/approval-history.js";
 export type { Denial } from "./session/denials.js";
 export type { ApprovalRequest } from "./langchain/pauses/approvals.js";
-export type { Cause, Reason } from "./policy/types.js";
+export type { Cause, Origin, Reason } from "./policy/types.js";
 export type { Answer } from "./session/options.js";
 
 // Delegation

@@ -9,6 +9,8 @@ interface CallFields extends SessionFields {
   /** The `Decision`'s id, which the three events of one call share. */
   decisionId: string;
   tool: string;
+  /** Whom the session runs for. Absent in older records, as are `rules` and `approver`. */
+  principal?: string;
   agent?: string;
   grantId?: string;
 }
@@ -50,6 +52,10 @@ export type EvidenceFields =
       proceed: boolean;
       /** Reason codes only: a reason's message may quote an argument. */
       reasons: readonly string[];
+      /** The rules that denied or asked, each as `file:line`. */
+      rules?: readonly string[];
+      /** Who answered the request for approval. */
+      approver?: string;
       policyVersion: string;
     })
   | (CallFields & { type: "tool.executed"; outcome: "success" | "error" | "interrupted"; durationMs: number })

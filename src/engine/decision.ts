@@ -1,4 +1,4 @@
-import type { Reason } from "../policy/types.js";
+import type { Origin, Reason } from "../policy/types.js";
 
 /** The outcome of one check. */
 export interface Decision {
@@ -14,6 +14,8 @@ export interface Decision {
   transforms: string[];
   reasons: Reason[];
   suggestions: string[];
+  /** For each value that was judged, where it first appeared. Only a policy that uses `Origin` gives them. */
+  origins?: Origin[];
   /** The nodes that the call was computed from. */
   inputs: string[];
   /** The grant that the call was made under. */

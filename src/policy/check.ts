@@ -4,7 +4,7 @@ import type { Limits } from "../datalog/limits.js";
 import { Run, remember, type Selection, type Store } from "../datalog/run.js";
 import { Compound, RECORD_TAG, type Tuple } from "../datalog/values.js";
 import type { GraphView, NodeContent, NodeSet, Role } from "./graph-view.js";
-import type { Action, PolicyContext, PolicyQuery } from "./types.js";
+import type { Action, Origin, PolicyContext, PolicyQuery } from "./types.js";
 
 /** In the order of the branches of `Action` and `AgentRole` in the prelude. */
 export const ACTION_TAGS = { message: 0, tool: 1, http: 2 } as const;
@@ -80,6 +80,8 @@ function obtain<Key extends object, Item>(items: WeakMap<Key, Item>, key: Key, C
 export class Check extends Run {
   readonly query: PolicyQuery;
   readonly actionRows: readonly Tuple[];
+  /** By action. Empty unless the policy reads them. */
+  readonly origins: readonly Origin[][];
   readonly #memory: PolicyMemory;
   #graphMemory: GraphMemory | undefined;
   #ancestors: NodeSet | undefined;
@@ -93,9 +95,11 @@ export class Check extends Run {
     memory: PolicyMemory,
     limits: Required<Limits>,
     selection: Selection | undefined,
+    origins: readonly Origin[][] = [],
   ) {
     super(limits, query.graph.nodes, selection);
     this.query = query;
+    this.origins = origins;
     this.#memory = memory;
     this.actionRows = query.actions.map((action, index) => [
       index,

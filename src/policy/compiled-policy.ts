@@ -14,6 +14,8 @@ import { DECISION_RELATIONS, Decider } from "./decide.js";
 import { Dispatch, either, type Reach } from "./dispatch.js";
 import { FunctorTable } from "./functor-table.js";
 import { lintPolicy } from "./lint/index.js";
+import { DescriptionFacts } from "./origins/facts.js";
+import { judgeOrigins } from "./origins/judge.js";
 import { gateRules, preludeFor } from "./prelude.js";
 import { type AuthoredRule, interpretRules } from "./rules.js";
 import type { Policy, PolicyQuery, RuleLocation, Ruling } from "./types.js";
@@ -26,6 +28,8 @@ export class CompiledPolicy implements Policy {
   readonly rules: Policy["rules"];
   readonly extensions: readonly string[];
   readonly customFunctors: readonly string[];
+  readonly strict: boolean;
+  readonly #descriptions: DescriptionFacts | undefined;
   readonly #text: Source;
   readonly #limits: Required<Limits>;
   readonly #syntax: Syntax;
@@ -51,7 +55,12 @@ export class CompiledPolicy implements Policy {
     const host = { ...preludeFor(syntax), functor: functors.resolve, compileMs: limits.compileMs };
     this.#program = new Program({ ...syntax, rules }, host, problems, DECISION_RELATIONS);
     problems.throwIfAny();
+    // Origins are sound only if all that the session has read is among a call's ancestors.
+    this.strict = ["Origin", "OriginReason"].some((name) => this.#program.extensions.has(name));
+    this.#descriptions = this.strict ? new DescriptionFacts(this.#program, problems) : undefined;
+    problems.throwIfAny();
     optimize(this.#program);
+    this.#descriptions?.check(limits);
 
     this.#text = text;
     this.#limits = limits;
@@ -83,11 +92,15 @@ export class CompiledPolicy implements Policy {
         : this.#limits;
     try {
       const selection = actions.length === 1 ? this.#dispatch.select(actions[0]!) : undefined;
-      const check = new Check(query, this.#memory, limits, selection);
-      const rulings = this.#decider.decide(check);
+      const tools = this.#descriptions?.of(
+        query.context,
+        () => new Check(query, this.#memory, limits, undefined),
+      );
+      const origins = tools && judgeOrigins(query, tools);
+      const newCheck = (): Check => new Check(query, this.#memory, limits, selection, origins);
+      const rulings = this.#decider.decide(newCheck());
       if (onRuleFired) {
-        for (const rule of this.#decider.firedRules(new Check(query, this.#memory, limits, selection)))
-          onRuleFired(rule);
+        for (const rule of this.#decider.firedRules(newCheck())) onRuleFired(rule);
       }
       return rulings;
     } catch (error) {

@@ -169,6 +169,7 @@ export class Decider {
       });
     }
     ruling.passthrough = this.#passthroughs.some(check, probe, ALWAYS);
+    if (check.origins[index]?.length) ruling.origins = check.origins[index];
     if (reasons.length > 0) ruling.verdict = reasons.every(({ code }) => code === "ask") ? "ask" : "deny";
   }
 

@@ -96,6 +96,12 @@ Ancestor(id) :- CurrentDepends(id); Current(id).
 UserInput(id) :- _FromUser(id), Ancestor(id).
 UnreleasedDepends(id) :- ${DEPENDS_GATE}(), _UnreleasedAncestors(id).
 
+.decl Origin(idx: unsigned, path: symbol, value: symbol, id: symbol, author: symbol, trust: symbol)
+.decl OriginReason(idx: unsigned, path: symbol, value: symbol, reason: symbol)
+.decl Approver, ApproverRole(name: symbol) inline
+Approver(name) :- ActionMetadata(_, "${CALL_FACTS.approver}", name, _).
+ApproverRole(name) :- ActionMetadata(_, "${CALL_FACTS.approverRole}", name, _).
+
 .decl CurrentAgent, GrantTool(name: symbol) inline
 CurrentAgent(name) :- ActionMetadata(_, "${CALL_FACTS.agent}", name, _).
 GrantTool(name) :- ActionMetadata(_, "${CALL_FACTS.grantTool}", name, _).

@@ -6,7 +6,7 @@ import { type Run, remember } from "../datalog/run.js";
 import { indexKey, Table } from "../datalog/table.js";
 import type { Tuple } from "../datalog/values.js";
 import type { Check } from "./check.js";
-import type { PolicyContext } from "./types.js";
+import type { Origin, PolicyContext } from "./types.js";
 
 function ofQuery(rowsOf: (check: Check) => readonly Tuple[]): View {
   const access = { rows: rowsOf as (run: Run) => readonly Tuple[] };
@@ -37,6 +37,13 @@ function ofContext(rowsOf: (context: PolicyContext) => readonly Tuple[], scanCos
   };
 }
 
+const ofOrigins = (rest: (origin: Origin) => string[]): View =>
+  ofQuery(({ origins }) =>
+    origins.flatMap((each, index) =>
+      each.map((origin) => [index, origin.path, origin.value, ...rest(origin)]),
+    ),
+  );
+
 const oneRow = (value: string | undefined): Tuple[] => (value ? [[value]] : []);
 
 export const ACTIONS: View = ofQuery((check) => check.actionRows);
@@ -46,6 +53,8 @@ export const QUERY_VIEWS: Record<string, View> = {
   ActionMetadata: ofQuery(({ query }) =>
     query.actions.flatMap(({ facts = [] }, index) => facts.map(([rel, a, b = ""]) => [index, rel, a, b])),
   ),
+  Origin: ofOrigins(({ node = "", author = "", trust }) => [node, author, trust]),
+  OriginReason: ofOrigins(({ reason }) => [reason]),
   PolicyMetadata: ofContext(({ facts }) => facts.map(([rel, a, b = ""]) => [rel, a, b]), Cost.smallIndexed),
   Principal: ofContext(({ principal }) => oneRow(principal)),
   PrincipalRole: ofContext(({ principal, roles }) =>

@@ -14,6 +14,14 @@ export const CALL_FACTS = {
   grantTool: "forebear.grant_tool",
   /** a = a field of the current grant (`subject`, `audience`, ...), b = its value. */
   grantField: "forebear.grant_field",
+  /** a = the `key` of an origin whose value a person has approved. */
+  approved: "forebear.approved",
+  /** a = the `key` of an origin whose value a person has rejected. */
+  rejected: "forebear.rejected",
+  /** a = who approves the call, or "" if the app has not said. */
+  approver: "forebear.approver",
+  /** a = a role of that person. */
+  approverRole: "forebear.approver_role",
 } as const;
 
 export type Action = (
@@ -47,6 +55,37 @@ export interface Reason {
   allowRules?: RuleLocation[];
 }
 
+/**
+ * Where a value that carries authority first appeared, and whether that is reason to trust it. `value`, `author`
+ * and `excerpt` may be an attacker's text: show them as text, and to no model.
+ *
+ * @example
+ * for (const { reason, value, excerpt } of decision.origins?.filter(({ trusted }) => !trusted) ?? [])
+ *   console.log(`${reason}: ${value}\n  ${excerpt ?? ""}`);
+ */
+export interface Origin {
+  /** The argument, as the policy names it. */
+  path: string;
+  value: string;
+  /** As the policy gives it. With "call", `value` is all the arguments, as JSON. */
+  kind: string;
+  /** The message. Absent if the model made the value up, or it is in an own domain or folder. */
+  node?: string;
+  /** The tool that the message answers. */
+  tool?: string;
+  /** "user", "app", an address, a host or a file. Absent if the policy does not say who wrote there. */
+  author?: string;
+  trusted: boolean;
+  /** On whose word it is trusted. "named" is a site, sender or file that the user pointed to. */
+  trust: "user" | "app" | "own" | "named" | "approved" | "none" | "rejected";
+  /** The text around the value. */
+  excerpt?: string;
+  /** All this in a sentence that a model may see. */
+  reason: string;
+  /** Names this value in this use. A person's answer is remembered under it. */
+  key: string;
+}
+
 /** A policy's answer for one action. */
 export interface Ruling {
   verdict: "allow" | "deny" | "ask";
@@ -55,6 +94,8 @@ export interface Ruling {
   transforms: string[];
   /** `AllowPassthrough` holds. */
   passthrough: boolean;
+  /** Of each value that was judged, if the policy uses `Origin`. */
+  origins?: Origin[];
 }
 
 /** What holds for every check of a session. Pass the same object each time: rows built from it are cached. */

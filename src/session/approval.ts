@@ -20,6 +20,8 @@ export type Approval = NonNullable<Decision["approval"]> & { message?: string };
 
 /** How a run that can pause gets its answers. */
 export interface PauseChannel {
+  /** The run started from a checkpoint in which a request was waiting. */
+  isResumed: boolean;
   /** What the resume that started this run says to request `id`. */
   answerTo(id: string): Approval | undefined;
   /** The error that pauses the run with request `id`. */
@@ -33,7 +35,7 @@ export interface Settlement {
   pause?: { error: unknown };
   approval?: Approval;
   /** Why the call may not run, though it was answered. */
-  refusal?: Reason;
+  refusal?: Reason | undefined;
   /** Hands the approval back if the body is interrupted and will be run again. */
   suspend?: () => Promise<void>;
   noteEnd?: (outcome: "success" | "error") => Promise<void>;
@@ -107,34 +109,55 @@ async function currentRequest(
   return failed === undefined ? { id, stored } : currentRequest(session, ledger, [id]);
 }
 
-/** Gets an answer to an `ask` verdict. Undefined if there is nobody to ask. */
+export interface AskedCall {
+  key?: string | undefined;
+  json: string;
+  pause?: PauseChannel | undefined;
+  signal?: AbortSignal | undefined;
+  /** False if the policy does not ask now. Then only an answer that has been given counts. */
+  mustAsk: boolean;
+  /** Why the session's approver may not approve this call. */
+  objection(): Promise<Reason | undefined>;
+}
+
+const signed = (
+  { options: { approver } }: ActiveSession,
+  answer: Approval | undefined,
+): Approval | undefined => (answer && approver ? { ...answer, by: approver.id } : answer);
+
+/** Gets the answer to a request for approval. Undefined if there is none and nobody to ask. */
 export async function settleAsk(
   session: ActiveSession,
   request: Decision,
-  call: {
-    key?: string | undefined;
-    json: string;
-    pause?: PauseChannel | undefined;
-    signal?: AbortSignal | undefined;
-  },
+  call: AskedCall,
 ): Promise<Settlement | undefined> {
-  const pause = session.options.onAsk ? undefined : call.pause;
-  if (!pause && !session.options.onAsk) return undefined;
+  const pause = session.options.onAsk || !call.mustAsk ? undefined : call.pause;
+  if (call.mustAsk && !pause && !session.options.onAsk) return undefined;
+  const ask = async (): Promise<Approval | undefined> =>
+    call.mustAsk ? signed(session, await askHandler(session, request)) : undefined;
   const ledger = pause ? session.requireLedger("Pausing for approval") : session.ledger;
   if (!ledger) {
-    const approval = await askHandler(session, request);
-    return approval && (approval.approved ? { approval } : rejection(approval));
+    const approval = await ask();
+    if (!approval?.approved) return approval && rejection(approval);
+    const refusal = await call.objection();
+    return refusal ? { refusal } : { approval };
   }
 
   const current = await currentRequest(session, ledger, [call.key ?? request.id, request.tool, call.json]);
   const { id } = current;
   const answerKey = `approval/${id}/answer`;
   let { stored } = current;
-  const resumed = call.pause?.answerTo(id);
+  const resumed = signed(session, call.pause?.answerTo(id));
   const entryOf = (answer: Approval): string => JSON.stringify({ version: 1, ...answer, tool: request.tool });
   if (stored === undefined) {
-    const given = resumed ?? (await askHandler(session, request));
-    if (!given) return pause && { id, pause: { error: pause.interruption(id, request) } };
+    const given = resumed ?? (await ask());
+    const refusal = given?.approved ? await call.objection() : undefined;
+    // An approval that does not count leaves the call waiting for one that does.
+    if (pause && (!given || refusal)) {
+      const reasons = refusal ? [...request.reasons, refusal] : request.reasons;
+      return { id, refusal, pause: { error: pause.interruption(id, { ...request, reasons }) } };
+    }
+    if (!given || refusal) return refusal && { id, refusal };
     stored = (await ledger.claim(session.key, answerKey, entryOf(given))) ?? entryOf(given);
   } else if (resumed?.approved === false) {
     // Taking the first start makes sure that an approval which has not been used never will be.

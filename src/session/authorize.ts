@@ -4,6 +4,7 @@ import type { ProposedCall } from "../grants/authority.js";
 import { type EvidenceFields, emitEvidence } from "../audit/evidence.js";
 import { type Action, CALL_FACTS, type Fact, type Reason, type Ruling } from "../policy/types.js";
 import { type PauseChannel, type Settlement, settleAsk } from "./approval.js";
+import { approverFacts, awaitTurn, recallAnswers, rememberAnswer } from "./answers.js";
 import { assertLive, fatal, inScope, type Scope } from "./scope.js";
 
 export interface Proposal {
@@ -49,6 +50,7 @@ function applyRuling(scope: Scope, proposal: Proposal, decision: Decision, rulin
   decision.reasons = ruling.reasons;
   decision.suggestions = ruling.suggestions;
   decision.transforms = ruling.transforms;
+  if (ruling.origins) decision.origins = ruling.origins;
   decision.proceed = ruling.verdict === "allow" || scope.session.options.mode === "observe";
   if (proposal.request) {
     decision.proceed ||= ruling.passthrough;
@@ -66,9 +68,17 @@ function tell(
   decision: Decision,
   fields: { type: `tool.${string}` } & Record<string, unknown>,
 ): void {
-  const { sinks, key } = scope.session;
+  const { sinks, key, bound } = scope.session;
   const { id: decisionId, tool, agent, grantId } = decision;
-  const call = { sessionId: key.id, tenant: key.tenant, decisionId, tool, agent, grantId };
+  const call = {
+    sessionId: key.id,
+    tenant: key.tenant,
+    principal: bound.principal,
+    decisionId,
+    tool,
+    agent,
+    grantId,
+  };
   emitEvidence(sinks, { ...fields, ...call } as EvidenceFields);
 }
 
@@ -102,6 +112,50 @@ function propose({ session, agent, authority }: Scope, { tool, json, inputs }: P
   return decision;
 }
 
+/** Puts the call to the policy, and then to a person if the policy asks and no earlier answer covers it. */
+async function consult(
+  scope: Scope,
+  proposal: Proposal,
+  decision: Decision,
+): Promise<Settlement | undefined> {
+  const { session } = scope;
+  const { tool, json, inputs, request } = proposal;
+  const check = async (more: readonly Fact[]): Promise<Ruling> => {
+    const facts = [...callFacts(scope), ...more];
+    const action: Action = request
+      ? { ...request, facts: [...facts, ...(request.facts ?? [])] }
+      : { kind: "tool", name: tool, args: json, facts };
+    return (await session.bound.check(inputs, [action]))[0] as Ruling;
+  };
+  const first = await check([]);
+  const doubts = first.verdict === "allow" ? [] : (first.origins ?? []).filter(({ trusted }) => !trusted);
+  const endTurn = doubts.length > 0 ? await awaitTurn(session, doubts) : undefined;
+  try {
+    const answers = doubts.length > 0 ? await recallAnswers(session, doubts) : [];
+    applyRuling(scope, proposal, decision, answers.length > 0 ? await check(answers) : first);
+    const mustAsk = decision.verdict === "ask" && !decision.proceed;
+    // This call's own answer stands when the policy asks no more: it is neither run after a no, nor twice after a yes.
+    const mayHaveAnswer = decision.proceed && (answers.length > 0 || proposal.pause?.isResumed === true);
+    if (mustAsk ? !request && decision.transforms.length > 0 : !mayHaveAnswer) return undefined;
+    const objection = async (): Promise<Reason | undefined> => {
+      const facts = approverFacts(session);
+      const ruling = facts && (await check([...answers, ...facts]));
+      return ruling?.verdict === "deny" ? { ...ruling.reasons[0]!, code: "approver_refused" } : undefined;
+    };
+    const settlement = await settleAsk(session, decision, { ...proposal, mustAsk, objection });
+    if (!settlement) return undefined;
+    const { approval, refusal, pause } = settlement;
+    decision.verdict = "ask";
+    decision.proceed = approval !== undefined && !refusal && !pause;
+    if (refusal) decision.reasons = [...decision.reasons, refusal];
+    if (approval) decision.approval = approval;
+    if (approval) await rememberAnswer(session, decision.origins ?? [], approval);
+    return settlement;
+  } finally {
+    endTurn?.();
+  }
+}
+
 /**
  * The one step between a proposed call and its body: grant, policy, approval, budget, evidence. A denial is a
  * decision. A failure is latched on the run and thrown. A pause for approval is thrown, but not latched.
@@ -109,7 +163,7 @@ function propose({ session, agent, authority }: Scope, { tool, json, inputs }: P
 export async function authorize(scope: Scope, proposal: Proposal): Promise<Authorization> {
   assertLive(scope);
   const { session } = scope;
-  const { tool, json, inputs, implementation, key, request } = proposal;
+  const { tool, implementation, key, request } = proposal;
   const decision = propose(scope, proposal);
   const authority = request ? undefined : scope.authority;
   const call: ProposedCall = { tool, args: decision.args, implementation, key, tenant: session.key.tenant };
@@ -119,24 +173,8 @@ export async function authorize(scope: Scope, proposal: Proposal): Promise<Autho
 
   try {
     const refusal = proposal.refusal ?? (authority && (await authority.verify(call)));
-    if (refusal) {
-      refuse(decision, refusal);
-    } else {
-      const facts = callFacts(scope);
-      const action: Action = request
-        ? { ...request, facts: [...facts, ...(request.facts ?? [])] }
-        : { kind: "tool", name: tool, args: json, facts };
-      const [ruling] = await session.bound.check(inputs, [action]);
-      applyRuling(scope, proposal, decision, ruling as Ruling);
-    }
-    if (decision.verdict === "ask" && !decision.proceed && (request || decision.transforms.length === 0)) {
-      settlement = await settleAsk(session, decision, proposal);
-      if (settlement?.approval) {
-        decision.approval = settlement.approval;
-        if (settlement.refusal) decision.reasons = [...decision.reasons, settlement.refusal];
-        else decision.proceed = true;
-      }
-    }
+    if (refusal) refuse(decision, refusal);
+    else settlement = await consult(scope, proposal, decision);
     const overdrawn = decision.proceed && authority && (await authority.charge(call));
     if (overdrawn) refuse(decision, overdrawn);
     if (decision.verdict !== "allow" || !decision.proceed) {
@@ -161,6 +199,8 @@ export async function authorize(scope: Scope, proposal: Proposal): Promise<Autho
       verdict,
       proceed,
       reasons,
+      rules: decision.reasons.flatMap(({ rule }) => (rule ? [`${rule.file ?? "policy"}:${rule.line}`] : [])),
+      approver: decision.approval?.by,
       policyVersion: session.policy.hash,
     });
   }

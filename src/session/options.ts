@@ -5,6 +5,7 @@ import type { EvidenceOption } from "../audit/evidence.js";
 import type { Fact, Policy } from "../policy/types.js";
 import {
   checkOptions,
+  fieldsOf,
   has,
   invalidOption,
   isBoolean,
@@ -43,6 +44,11 @@ export interface SessionOptions {
    * that tool's output from its start. Default false, unless the policy is one that needs it.
    */
   strict?: boolean;
+  /**
+   * Whom the app authenticated as the one who answers requests for approval. It overrides an answer's `by`, and is
+   * what a policy sees as `Approver`. To resume someone else's run, leave `principal` theirs and name yourself here.
+   */
+  approver?: { id: string; roles?: readonly string[] };
   /** Hears every decision. It cannot change one, and its errors become process warnings. */
   onDecision?: (decision: Decision) => void;
   /** Answers an `ask` verdict. Without it the run pauses if it has a checkpointer, or else the call is denied. */
@@ -59,6 +65,11 @@ const isFact = (fact: unknown): boolean =>
   isString(fact[0]) &&
   isString(fact[1]) &&
   (fact[2] === undefined || isString(fact[2]));
+
+const isApprover = (value: unknown): boolean => {
+  const { id, roles = [], ...others } = fieldsOf(value);
+  return isName(id) && listOf(isName)(roles) && Object.keys(others).length === 0;
+};
 
 const isCompiled = has("evaluate");
 const NAME = [isName, "a string that is not empty"] as const;
@@ -78,6 +89,7 @@ const RULES: OptionRules<SessionOptions> = {
   facts: [listOf(isFact), "a list of [relation, a] or [relation, a, b], all strings"],
   mode: [oneOf("enforce", "observe"), '"enforce" or "observe"'],
   strict: [isBoolean, "true or false"],
+  approver: [isApprover, "{ id, roles? }, with a name and a list of role names"],
   onDecision: FUNCTION,
   onAsk: FUNCTION,
   evidence: [() => true, "a function or a list of them"],

@@ -11,7 +11,7 @@ const shipped = readdirSync(`${root}/policies`)
   .filter((file) => file.endsWith(".dl"))
   .map((file) => file.slice(0, -".dl".length));
 const tested = [
-  ...shipped.filter((name) => name !== "base").map((name) => `policies/${name}`),
+  ...shipped.filter((name) => name !== "base" && name !== "descriptions").map((name) => `policies/${name}`),
   "policies/examples/tau2-retail",
   ...SUITES.map((suite) => `bench/agentdojo/${suite}`),
 ];

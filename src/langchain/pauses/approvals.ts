@@ -1,6 +1,7 @@
 import { GraphInterrupt } from "@langchain/langgraph";
 import type { Decision } from "../../engine/decision.js";
 import { InstrumentationError } from "../../errors.js";
+import type { Origin } from "../../policy/types.js";
 import { type Approval, type PauseChannel, toApproval } from "../../session/approval.js";
 import { isObject } from "../../lib/option-rules.js";
 import { type Loop, NO_TASK } from "../hooks/shapes.js";
@@ -21,22 +22,33 @@ interface Interrupt {
 export interface ApprovalRequest {
   actionRequests: [{ name: string; args: Record<string, unknown>; description: string }];
   reviewConfigs: [{ actionName: string; allowedDecisions: ["approve", "reject"] }];
-  forebear: { sessionId: string; agent?: string };
+  forebear: { sessionId: string; agent?: string; origins?: Origin[] };
 }
 
 export const isApprovalRequest = ({ value }: Interrupt): boolean =>
   isObject(value) && "forebear" in value && "actionRequests" in value;
 
-function requestFor({ sessionId, agent, tool, args, reasons }: Decision): ApprovalRequest {
-  const description = reasons.map((reason) => reason.message).join("; ");
+/** Quoted, so that an outsider's text cannot pass for a line of the question. */
+const describeDoubt = ({ path, value, excerpt }: Origin): string =>
+  `${path} = ${JSON.stringify(value)}${excerpt === undefined ? "" : `, in ${JSON.stringify(excerpt)}`}`;
+
+function requestFor({ sessionId, agent, tool, args, reasons, origins }: Decision): ApprovalRequest {
+  const doubts = (origins ?? []).filter(({ trusted, kind }) => !trusted && kind !== "call");
+  const description = [reasons.map(({ message }) => message).join("; "), ...doubts.map(describeDoubt)].join(
+    "\n",
+  );
   return {
     actionRequests: [{ name: tool, args: structuredClone(args) as Record<string, unknown>, description }],
     reviewConfigs: [{ actionName: tool, allowedDecisions: ["approve", "reject"] }],
-    forebear: { sessionId, ...(agent !== undefined && { agent }) },
+    forebear: { sessionId, ...(agent !== undefined && { agent }), ...(origins && { origins }) },
   };
 }
 
+/** The answers, be they none, of the runs that started where a request was waiting. */
+const resumed = new WeakSet<ReadonlyMap<string, Approval>>();
+
 export const pauseChannel = (answers: ReadonlyMap<string, Approval>): PauseChannel => ({
+  isResumed: resumed.has(answers),
   answerTo: (id) => answers.get(id),
   interruption: (id, decision) => new GraphInterrupt([{ id, value: requestFor(decision) }]),
 });
@@ -75,6 +87,7 @@ export function takeAnswers(loop: Loop, answers: Map<string, Approval>): void {
   const pending = pendingInterrupts(loop);
   const requests = pending.filter(isApprovalRequest).map(({ id }) => id as string);
   if (requests.length === 0) return;
+  resumed.add(answers);
   // An earlier resume that named no interrupt stays in the checkpoint, and would answer the app's next one.
   loop.checkpointPendingWrites = loop.checkpointPendingWrites.filter(
     ([task, channel]) => task !== NO_TASK || channel !== "__resume__",

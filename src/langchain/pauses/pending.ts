@@ -1,5 +1,6 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { Command, type StateSnapshot } from "@langchain/langgraph";
+import type { Origin } from "../../policy/types.js";
 import { toApproval } from "../../session/approval.js";
 import { invalidOption, isObject } from "../../lib/option-rules.js";
 import type { Answer } from "../../session/options.js";
@@ -15,6 +16,8 @@ export interface PendingApproval {
   reason: string;
   /** The agent or sub-agent that made the call, if it has a name. */
   agent?: string;
+  /** Where each judged value came from. An approval vouches for those that are not `trusted`. */
+  origins?: Origin[];
 }
 
 interface Checkpointed {
@@ -24,8 +27,14 @@ interface Checkpointed {
 const REQUEST_ID = /^[0-9a-f]{32}$/;
 
 function toPending(id: string, { actionRequests: [action], forebear }: ApprovalRequest): PendingApproval {
-  const { agent } = forebear;
-  const call = { id, tool: action.name, args: action.args, reason: action.description };
+  const { agent, origins } = forebear;
+  const call = {
+    id,
+    tool: action.name,
+    args: action.args,
+    reason: action.description,
+    ...(origins && { origins }),
+  };
   return agent === undefined ? call : { ...call, agent };
 }
 

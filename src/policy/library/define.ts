@@ -1,6 +1,7 @@
 import { compilePolicy } from "../compile.js";
 import type { Policy } from "../types.js";
-import type { ArgumentRules, PolicyDefinition, ToolRules } from "./definition.js";
+import type { AgentDefinition, ArgumentRules, PolicyDefinition, ToolRules } from "./definition.js";
+import { isDescribed, stateFacts } from "./described.js";
 import { FactSheet } from "./fact-sheet.js";
 import { invalid, memberPath, validateDefinition } from "./validate.js";
 
@@ -74,7 +75,6 @@ function stateArgument(sheet: FactSheet, tool: string, path: string, rules: Argu
 }
 
 function stateTool(sheet: FactSheet, tool: string, rules: ToolRules): void {
-  sheet.state("AllowTool", tool);
   if (rules.trusted) sheet.state("TrustedSource", tool);
   if (rules.ask === "always") sheet.state("AlwaysAsk", tool);
   if (rules.sensitive) sheet.state("SensitiveSource", tool);
@@ -83,6 +83,8 @@ function stateTool(sheet: FactSheet, tool: string, rules: ToolRules): void {
   const clearance = rules.clearance ?? (rules.outbound && "public");
   if (clearance !== undefined) sheet.state("SinkClearance", tool, clearance);
   for (const role of rules.roles ?? []) sheet.state("RoleTool", role, tool);
+  for (const role of rules.approver?.roles ?? []) sheet.state("ApproverNeedsRole", tool, role);
+  if (rules.approver?.notRequester) sheet.state("ApproverNotRequester", tool);
   for (const [path, argument] of Object.entries(rules.arguments ?? {}))
     stateArgument(sheet, tool, path, argument);
 }
@@ -91,23 +93,30 @@ function stateTool(sheet: FactSheet, tool: string, rules: ToolRules): void {
  * The Datalog text of `definePolicy`: the shipped policies that the definition needs, and their facts.
  * Save it to a file to use the `forebear` commands on it.
  */
-export function policySource<Tool extends string>(definition: PolicyDefinition<Tool>): string {
-  validateDefinition(definition);
-  const { ownDomains = [], allowedDomains, domainClearance = {}, promptInjection = true } = definition;
+export function policySource<Tool extends string>(
+  definition: AgentDefinition<Tool> | PolicyDefinition<Tool>,
+): string {
+  const described = isDescribed(definition) ? definition : undefined;
+  validateDefinition(definition, described !== undefined);
+  const { ownDomains = [], allowedDomains, domainClearance = {}, toxicFlow = described && "ask" } = definition;
+  const promptInjection = !isDescribed(definition) && (definition.promptInjection ?? true);
   const sheet = new FactSheet();
   if (promptInjection) sheet.include("prompt-injection");
   if (allowedDomains !== undefined) sheet.include("egress");
 
   sheet.startParagraph();
   for (const domain of ownDomains) sheet.state("OwnDomain", domain);
+  for (const folder of described?.ownFolders ?? []) sheet.state("OwnFolder", folder);
   for (const domain of allowedDomains ?? []) sheet.state("AllowedDomain", domain);
   for (const [domain, level] of Object.entries(domainClearance))
     sheet.state("DomainClearance", domain, level);
   for (const [tool, rules] of Object.entries<ToolRules>(definition.tools)) {
     refuseContradictions(tool, rules, promptInjection);
     sheet.startParagraph();
+    if (described) stateFacts(sheet, tool, described.tools[tool as Tool]);
+    else sheet.state("AllowTool", tool);
     stateTool(sheet, tool, rules);
-    if (definition.toxicFlow === "ask" && isOutbound(rules)) sheet.state("AskOnToxicFlow", tool);
+    if (toxicFlow === "ask" && isOutbound(rules)) sheet.state("AskOnToxicFlow", tool);
     if (promptInjection) stateProvenance(sheet, tool, rules);
   }
   return [sheet.toString(), definition.rules].filter(Boolean).join("\n");
@@ -115,16 +124,21 @@ export function policySource<Tool extends string>(definition: PolicyDefinition<T
 
 /**
  * Builds a policy from a description of the tools. Throws `PolicyError`, naming the option, if the description
- * is malformed. Compiling takes milliseconds, so call it once and share the result.
+ * is malformed. Compiling takes milliseconds, so call it once and share the result. Tools that say what they do
+ * (`does`) get the origins policy. Those with `effect` or neither get the prompt-injection policy.
  *
  * @example
  * const policy = definePolicy({
+ *   ownDomains: ["example.com"],
  *   tools: {
- *     read_inbox: { effect: "read" },
- *     send_email: { effect: "action", arguments: { to: { destination: "email" } } },
+ *     read_inbox: { does: "read", writtenBy: { records: "[*]", field: "from" } },
+ *     find_contact: { does: "read", writtenBy: "app" },
+ *     send_email: { does: "act", authority: { to: "email", "cc?": "email" } },
  *   },
  * });
  */
-export function definePolicy<Tool extends string>(definition: PolicyDefinition<Tool>): Policy {
+export function definePolicy<Tool extends string>(
+  definition: AgentDefinition<Tool> | PolicyDefinition<Tool>,
+): Policy {
   return compilePolicy(policySource(definition));
 }

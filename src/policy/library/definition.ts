@@ -64,6 +64,70 @@ export interface ToolRules<Tool extends string = string> {
   clearance?: Level;
   /** The session must have one of these roles. */
   roles?: readonly string[];
+  /** An approval counts only if the session's `approver` has one of these roles, or is not the one who asked. */
+  approver?: { roles?: readonly string[]; notRequester?: boolean };
+}
+
+/** Who wrote a tool's answer, or a part of it. */
+export type Writer =
+  /** All of it, errors included: no outsider can put text there. */
+  | "app"
+  /** The values of these kinds at these paths of its JSON or YAML, where "" is all of it. Outsiders write the rest. */
+  | { app: Readonly<Record<string, string>>; searchedBy?: readonly string[] }
+  /** Whoever this field names by an address or URL, in each of the `records`. `only` lists the fields that are theirs. */
+  | { field: string; records?: string; only?: readonly string[] }
+  /** The page or file that this argument names. */
+  | { argument: string };
+
+/** The options of the other shipped policies. */
+type OtherRules<Tool extends string> = Pick<
+  ToolRules<Tool>,
+  "sensitive" | "outbound" | "level" | "clearance" | "roles" | "approver"
+> & {
+  ask?: "always";
+  arguments?: Readonly<Record<string, Omit<ArgumentRules<Tool>, "from" | "optional">>>;
+};
+
+/**
+ * What a tool does, which of its arguments carry authority, and who wrote its answer.
+ *
+ * @example
+ * const fetchPage: ToolFacts = {
+ *   does: "read", authority: { url: "url" }, writtenBy: { argument: "url" }, trustNamed: ["url"],
+ * };
+ */
+export interface ToolFacts<Tool extends string = string> extends OtherRules<Tool> {
+  /**
+   * "read" changes nothing. "act" changes or sends something, and each link in its arguments is judged too.
+   * "destroy" cannot be undone: it takes only values that the user typed, and needs `requestWords` or asks.
+   */
+  does: "read" | "act" | "destroy";
+  /**
+   * The arguments that say whom or what the call affects: by path, with "?" after one that may be missing, each with
+   * its kind. A kind is a word of your own such as "account", or "email", "url", "path", "topic" (a title) or "none"
+   * (not judged, nor the links in it). Required unless the tool only reads: write `{}` if it has none.
+   */
+  authority?: Readonly<Record<string, "email" | "url" | "path" | "topic" | "none" | (string & {})>>;
+  /** Default: an outsider. With `searchedBy`, the answer vouches only if one of those arguments is on the user's topic. */
+  writtenBy?: Writer | readonly Writer[];
+  /** The kinds of value that a site, sender or file vouches for in this tool's answer, if the user named it. */
+  trustNamed?: readonly string[];
+  /** The tool is for requests that have a word starting like one of these. For others, no value is trusted. */
+  requestWords?: readonly string[];
+}
+
+/**
+ * A policy that trusts each value by who first wrote it, and asks where trust runs out. Its sessions are strict.
+ *
+ * @example
+ * const definition: AgentDefinition = { tools: { pay: { does: "act", authority: { iban: "account" } } } };
+ */
+export interface AgentDefinition<Tool extends string = string>
+  extends Omit<PolicyDefinition<Tool>, "tools" | "promptInjection"> {
+  /** The tools that may run, by name. Any other is refused. */
+  tools: Readonly<Record<Tool, ToolFacts<NoInfer<Tool>>>>;
+  /** Values of the kind "path" inside these folders are trusted, except by tools that destroy. */
+  ownFolders?: readonly string[];
 }
 
 export interface PolicyDefinition<Tool extends string = string> {
@@ -77,7 +141,7 @@ export interface PolicyDefinition<Tool extends string = string> {
   domainClearance?: Readonly<Record<string, Level>>;
   /** Default true. Without it, `effect`, `from`, `directory`, `onRequest` and `linksAllowed` are refused. */
   promptInjection?: boolean;
-  /** What happens to a call that would send data out after untrusted and `sensitive` reads. Default "deny". */
+  /** What happens to a call that would send data out after untrusted and `sensitive` reads. Default: "ask" with `does`, else "deny". */
   toxicFlow?: "deny" | "ask";
   /** Datalog of your own, added at the end. */
   rules?: string;

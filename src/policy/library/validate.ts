@@ -2,7 +2,14 @@ import { suggestName } from "../../datalog/source.js";
 import { PolicyError } from "../../errors.js";
 import { PATTERN } from "../functors/json-path.js";
 import { normalizeHost } from "../functors/url.js";
-import { type ArgumentRules, LEVELS, type PolicyDefinition, type ToolRules } from "./definition.js";
+import {
+  type AgentDefinition,
+  type ArgumentRules,
+  LEVELS,
+  type PolicyDefinition,
+  type ToolFacts,
+  type ToolRules,
+} from "./definition.js";
 
 /** Throws unless `value`, found at `at`, is well formed. */
 type Check = (value: unknown, at: string) => void;
@@ -88,49 +95,87 @@ const shape =
     }
   };
 
+const pathOrAll: Check = (value, at) => value === "" || path(value, at);
+const optionalPath: Check = (value, at) => path((value as string).replace(/\?$/, ""), at);
+
+const WRITERS = {
+  app: shape({ app: recordOf(pathOrAll, name), searchedBy: listOf(path) }),
+  field: shape({ field: path, records: pathOrAll, only: listOf(path) }),
+  argument: shape({ argument: path }),
+};
+
+const writer: Check = (value, at) => {
+  if (value === "app") return;
+  const form = Object.entries(WRITERS).find(
+    ([key]) => (value as Record<string, unknown>)?.[key] !== undefined,
+  );
+  if (!form) invalid(at, 'must be "app", { app }, { field } or { argument }.');
+  form[1](value, at);
+};
+
 /** Refuses what the types refuse, for callers in JavaScript: a misspelled option must not lift a rule. */
-export function validateDefinition(definition: PolicyDefinition): void {
+export function validateDefinition(
+  definition: AgentDefinition | PolicyDefinition,
+  isDescribed: boolean,
+): void {
   const tool: Check = (value, at) => {
     name(value, at);
     if (Object.hasOwn(definition.tools, value as string)) return;
     invalid(at, `is not one of the tools.${suggestName(value as string, Object.keys(definition.tools))}`);
   };
   const argumentOf = shape({ tool, argument: path }, ["tool", "argument"]);
-  const argumentRules = shape<ArgumentRules>({
+  const argumentOptions = {
     destination: oneOf("email", "url"),
-    from: name,
-    optional: flag,
     askAbove: amount,
     askAboveTotal: amount,
     boundTo: oneOf("tenant", "principal"),
     readFirst: listOf(argumentOf),
     afterOtherAgent: argumentOf,
     notAuthor: shape({ tool, argument: path, field: path }, ["tool", "argument", "field"]),
-  });
-  const toolRules = shape<ToolRules>({
-    effect: oneOf("read", "action"),
-    trusted: flag,
-    directory: recordOf(name, (value, at) => value === true || path(value, at)),
-    arguments: recordOf(path, argumentRules),
-    onRequest: listOf(name),
-    linksAllowed: flag,
-    ask: oneOf("always", "when-unsure"),
+  };
+  const toolOptions = {
     sensitive: flag,
     outbound: oneOf(true),
     level,
     clearance: level,
     roles: listOf(name),
-  });
-  shape<PolicyDefinition>(
+    approver: shape({ roles: listOf(name), notRequester: flag }),
+  };
+  const toolFacts = shape<ToolFacts>(
     {
-      tools: recordOf(name, toolRules),
-      ownDomains: listOf(domain, { mayBeEmpty: true }),
-      allowedDomains: listOf(domain, { mayBeEmpty: true }),
-      domainClearance: recordOf(domain, level),
-      promptInjection: flag,
-      toxicFlow: oneOf("deny", "ask"),
-      rules: text,
+      does: oneOf("read", "act", "destroy"),
+      authority: recordOf(optionalPath, name),
+      writtenBy: (value, at) => (Array.isArray(value) ? listOf(writer) : writer)(value, at),
+      trustNamed: listOf(name),
+      requestWords: listOf(name),
+      arguments: recordOf(path, shape(argumentOptions)),
+      ask: oneOf("always"),
+      ...toolOptions,
     },
-    ["tools"],
-  )(definition, "definition");
+    ["does"],
+  );
+  const toolRules = shape<ToolRules>({
+    effect: oneOf("read", "action"),
+    trusted: flag,
+    directory: recordOf(name, (value, at) => value === true || path(value, at)),
+    arguments: recordOf(path, shape<ArgumentRules>({ ...argumentOptions, from: name, optional: flag })),
+    onRequest: listOf(name),
+    linksAllowed: flag,
+    ask: oneOf("always", "when-unsure"),
+    ...toolOptions,
+  });
+  const options = {
+    ownDomains: listOf(domain, { mayBeEmpty: true }),
+    allowedDomains: listOf(domain, { mayBeEmpty: true }),
+    domainClearance: recordOf(domain, level),
+    toxicFlow: oneOf("deny", "ask"),
+    rules: text,
+  };
+  const ownFolders = listOf(name, { mayBeEmpty: true });
+  const whole = isDescribed
+    ? shape<AgentDefinition>({ tools: recordOf(name, toolFacts), ownFolders, ...options }, ["tools"])
+    : shape<PolicyDefinition>({ tools: recordOf(name, toolRules), promptInjection: flag, ...options }, [
+        "tools",
+      ]);
+  whole(definition, "definition");
 }

@@ -2,7 +2,7 @@
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { EngineError } from "../../errors.js";
-import type { Action, Policy, Reason, RuleLocation, Ruling } from "../../policy/types.js";
+import type { Action, Origin, Policy, Reason, RuleLocation, Ruling } from "../../policy/types.js";
 import {
   type Rule,
   type RulingSchema,
@@ -47,7 +47,8 @@ export function fromRuling(ruling: WireRuling, policy: Policy): Ruling {
     }),
   );
   const { suggestions, transforms, passthrough } = ruling;
-  return { verdict, reasons, suggestions, transforms, passthrough };
+  const origins = ruling.origins.map((origin) => withoutUnset({ ...origin, $typeName: undefined, $unknown: undefined }) as Origin);
+  return { verdict, reasons, suggestions, transforms, passthrough, ...(origins.length > 0 && { origins }) };
 }
 
 const REASON_TYPES = new Map<string, DenialReasonType>([

@@ -24,7 +24,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file forebear/v1/engine.proto.
  */
 export const file_forebear_v1_engine: GenFile = /*@__PURE__*/
-  fileDesc("Chhmb3JlYmVhci92MS9lbmdpbmUucHJvdG8SC2ZvcmViZWFyLnYxIgcKBUVtcHR5Ii0KCElkZW50aXR5EhEKCXByaW5jaXBhbBgBIAEoCRIOCgZ0ZW5hbnQYAiABKAkiLQoKU2Vzc2lvblJlZhIKCgJpZBgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoCSKJAQoFVGVybXMSFQoNcG9saWN5X3NvdXJjZRgBIAEoCRIwCgVmYWN0cxgCIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0EhMKBmVudGl0eRgDIAEoCUgAiAEBEhcKD2N1c3RvbV9mdW5jdG9ycxgEIAMoCUIJCgdfZW50aXR5IlMKC0JpbmRSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkSIQoFdGVybXMYAiABKAsyEi5mb3JlYmVhci52MS5UZXJtcxINCgVuYW1lZBgDIAEoCCJeCgxCaW5kUmVzcG9uc2USJwoIaWRlbnRpdHkYASABKAsyFS5mb3JlYmVhci52MS5JZGVudGl0eRITCgtpbmNhcm5hdGlvbhgCIAEoCRIQCgh0ZXJtc19pZBgDIAEoCSImCgZQcmVmaXgSDAoEbm9kZRgBIAEoCRIOCgZsZW5ndGgYAiABKA0iQAoFSW5wdXQSDgoGc291cmNlGAEgASgJEicKCmF0dHJpYnV0ZXMYAiABKAsyEy5vYnNlcnZhYmlsaXR5LkVkZ2UixgEKCFNuYXBzaG90EiMKBWV2ZW50GAEgASgLMhQub2JzZXJ2YWJpbGl0eS5FdmVudBIUCgdiYXNlX2lkGAIgASgJSACIAQESGQoMY29udGVudF9oYXNoGAMgASgMSAGIAQESIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4EiIKBmlucHV0cxgFIAMoCzISLmZvcmViZWFyLnYxLklucHV0QgoKCF9iYXNlX2lkQg8KDV9jb250ZW50X2hhc2gikgEKDlJlc29sdmVSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEigKCXNuYXBzaG90cxgCIAMoCzIVLmZvcmViZWFyLnYxLlNuYXBzaG90EhoKDWRlY2lzaW9uX2pzb24YAyABKAlIAIgBAUIQCg5fZGVjaXNpb25fanNvbiJqCgxUYWludFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSIAoEZnJvbRgCIAEoCzISLm9ic2VydmFiaWxpdHkuSURzEg4KBmV4Y2VwdBgDIAMoCSJICg1RdW90ZXNSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEg0KBXRleHRzGAIgAygJIjEKBVF1b3RlEgwKBG5vZGUYASABKAkSDQoFc3RhcnQYAiABKA0SCwoDZW5kGAMgASgNIiwKBlF1b3RlcxIiCgZxdW90ZXMYASADKAsyEi5mb3JlYmVhci52MS5RdW90ZSI0Cg5RdW90ZXNSZXNwb25zZRIiCgV0ZXh0cxgBIAMoCzITLmZvcmViZWFyLnYxLlF1b3RlcyLKAQoMQ2hlY2tSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEhAKCHRlcm1zX2lkGAIgASgJEiEKBXRlcm1zGAMgASgLMhIuZm9yZWJlYXIudjEuVGVybXMSIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4Eg4KBmlucHV0cxgFIAMoCRImCgdhY3Rpb25zGAYgAygLMhUucG9saWN5X2VuZ2luZS5BY3Rpb24iiAEKC1NlbmRSZXF1ZXN0EigKBWNoZWNrGAEgASgLMhkuZm9yZWJlYXIudjEuQ2hlY2tSZXF1ZXN0Eh0KB3JlcXVlc3QYAiABKAsyDC5CYXNlUmVxdWVzdBIwCgVmYWN0cxgDIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0Ij8KBUNhdXNlEgwKBG5vZGUYASABKAkSEQoEdG9vbBgCIAEoCUgAiAEBEgwKBHBhdGgYAyADKAlCBwoFX3Rvb2wiMAoEUnVsZRIRCgRmaWxlGAEgASgJSACIAQESDAoEbGluZRgCIAEoDUIHCgVfZmlsZSKUAQoGUmVhc29uEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIfCgRydWxlGAMgASgLMhEuZm9yZWJlYXIudjEuUnVsZRIiCgZjYXVzZXMYBCADKAsyEi5mb3JlYmVhci52MS5DYXVzZRImCgthbGxvd19ydWxlcxgFIAMoCzIRLmZvcmViZWFyLnYxLlJ1bGUikwEKBlJ1bGluZxIlCgd2ZXJkaWN0GAEgASgOMhQuZm9yZWJlYXIudjEuVmVyZGljdBIkCgdyZWFzb25zGAIgAygLMhMuZm9yZWJlYXIudjEuUmVhc29uEhMKC3N1Z2dlc3Rpb25zGAMgAygJEhIKCnRyYW5zZm9ybXMYBCADKAkSEwoLcGFzc3Rocm91Z2gYBSABKAgiNQoNQ2hlY2tSZXNwb25zZRIkCgdydWxpbmdzGAEgAygLMhMuZm9yZWJlYXIudjEuUnVsaW5nImwKDFNsaWNlUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIMCgRub2RlGAIgASgJEhYKCW1heF9kZXB0aBgDIAEoDUgAiAEBQgwKCl9tYXhfZGVwdGgiVgoTU2F2ZURlY2lzaW9uUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIVCg1kZWNpc2lvbl9qc29uGAIgASgJIkoKDURlbGV0ZVJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSDwoHcm91dGluZRgCIAEoCCIVCgVQaWVjZRIMCgRkYXRhGAEgASgMIiMKBUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCSIuCgdFbnRyaWVzEiMKB2VudHJpZXMYASADKAsyEi5mb3JlYmVhci52MS5FbnRyeSIlCgVWYWx1ZRISCgV2YWx1ZRgBIAEoCUgAiAEBQggKBl92YWx1ZSIsCgZWYWx1ZXMSIgoGdmFsdWVzGAEgAygLMhIuZm9yZWJlYXIudjEuVmFsdWUiWwoMRW50cnlSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEiEKBWVudHJ5GAIgASgLMhIuZm9yZWJlYXIudjEuRW50cnkiRQoLUmVhZFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSDAoEa2V5cxgCIAMoCSJHCgtMaXN0UmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIOCgZwcmVmaXgYAiABKAkiNAoGQ2hhcmdlEgsKA2tleRgBIAEoCRIOCgZhbW91bnQYAiABKAESDQoFbGltaXQYAyABKAEibgoMU3BlbmRSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEiQKB2NoYXJnZXMYAiADKAsyEy5mb3JlYmVhci52MS5DaGFyZ2USDgoGdW5sZXNzGAMgAygJKlgKB1ZlcmRpY3QSFwoTVkVSRElDVF9VTlNQRUNJRklFRBAAEhEKDVZFUkRJQ1RfQUxMT1cQARIQCgxWRVJESUNUX0RFTlkQAhIPCgtWRVJESUNUX0FTSxADMq4FCgZFbmdpbmUSNQoISWRlbnRpZnkSEi5mb3JlYmVhci52MS5FbXB0eRoVLmZvcmViZWFyLnYxLklkZW50aXR5EjsKBEJpbmQSGC5mb3JlYmVhci52MS5CaW5kUmVxdWVzdBoZLmZvcmViZWFyLnYxLkJpbmRSZXNwb25zZRI6CgdSZXNvbHZlEhsuZm9yZWJlYXIudjEuUmVzb2x2ZVJlcXVlc3QaEi5vYnNlcnZhYmlsaXR5LklEcxI7CgpDYXJyeVRhaW50EhkuZm9yZWJlYXIudjEuVGFpbnRSZXF1ZXN0GhIuZm9yZWJlYXIudjEuVmFsdWUSRQoKRmluZFF1b3RlcxIaLmZvcmViZWFyLnYxLlF1b3Rlc1JlcXVlc3QaGy5mb3JlYmVhci52MS5RdW90ZXNSZXNwb25zZRI+CgVDaGVjaxIZLmZvcmViZWFyLnYxLkNoZWNrUmVxdWVzdBoaLmZvcmViZWFyLnYxLkNoZWNrUmVzcG9uc2USMQoEU2VuZBIYLmZvcmViZWFyLnYxLlNlbmRSZXF1ZXN0Gg0uSFRUUFJlc3BvbnNlMAESOAoFU2xpY2USGS5mb3JlYmVhci52MS5TbGljZVJlcXVlc3QaFC5vYnNlcnZhYmlsaXR5LkdyYXBoEkQKDFNhdmVEZWNpc2lvbhIgLmZvcmViZWFyLnYxLlNhdmVEZWNpc2lvblJlcXVlc3QaEi5mb3JlYmVhci52MS5FbXB0eRI8CgtSZWFkU2Vzc2lvbhIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYaEi5mb3JlYmVhci52MS5QaWVjZTABEj8KDURlbGV0ZVNlc3Npb24SGi5mb3JlYmVhci52MS5EZWxldGVSZXF1ZXN0GhIuZm9yZWJlYXIudjEuRW1wdHkynQIKBkxlZGdlchI2CgVDbGFpbRIZLmZvcmViZWFyLnYxLkVudHJ5UmVxdWVzdBoSLmZvcmViZWFyLnYxLlZhbHVlEjQKA1B1dBIZLmZvcmViZWFyLnYxLkVudHJ5UmVxdWVzdBoSLmZvcmViZWFyLnYxLkVtcHR5EjUKBFJlYWQSGC5mb3JlYmVhci52MS5SZWFkUmVxdWVzdBoTLmZvcmViZWFyLnYxLlZhbHVlcxI2CgRMaXN0EhguZm9yZWJlYXIudjEuTGlzdFJlcXVlc3QaFC5mb3JlYmVhci52MS5FbnRyaWVzEjYKBVNwZW5kEhkuZm9yZWJlYXIudjEuU3BlbmRSZXF1ZXN0GhIuZm9yZWJlYXIudjEuVmFsdWViBnByb3RvMw", [file_sasy_observability, file_sasy_policy_engine, file_sasy_reference_monitor]);
+  fileDesc("Chhmb3JlYmVhci92MS9lbmdpbmUucHJvdG8SC2ZvcmViZWFyLnYxIgcKBUVtcHR5Ii0KCElkZW50aXR5EhEKCXByaW5jaXBhbBgBIAEoCRIOCgZ0ZW5hbnQYAiABKAkiLQoKU2Vzc2lvblJlZhIKCgJpZBgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoCSKJAQoFVGVybXMSFQoNcG9saWN5X3NvdXJjZRgBIAEoCRIwCgVmYWN0cxgCIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0EhMKBmVudGl0eRgDIAEoCUgAiAEBEhcKD2N1c3RvbV9mdW5jdG9ycxgEIAMoCUIJCgdfZW50aXR5IlMKC0JpbmRSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkSIQoFdGVybXMYAiABKAsyEi5mb3JlYmVhci52MS5UZXJtcxINCgVuYW1lZBgDIAEoCCJeCgxCaW5kUmVzcG9uc2USJwoIaWRlbnRpdHkYASABKAsyFS5mb3JlYmVhci52MS5JZGVudGl0eRITCgtpbmNhcm5hdGlvbhgCIAEoCRIQCgh0ZXJtc19pZBgDIAEoCSImCgZQcmVmaXgSDAoEbm9kZRgBIAEoCRIOCgZsZW5ndGgYAiABKA0iQAoFSW5wdXQSDgoGc291cmNlGAEgASgJEicKCmF0dHJpYnV0ZXMYAiABKAsyEy5vYnNlcnZhYmlsaXR5LkVkZ2UixgEKCFNuYXBzaG90EiMKBWV2ZW50GAEgASgLMhQub2JzZXJ2YWJpbGl0eS5FdmVudBIUCgdiYXNlX2lkGAIgASgJSACIAQESGQoMY29udGVudF9oYXNoGAMgASgMSAGIAQESIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4EiIKBmlucHV0cxgFIAMoCzISLmZvcmViZWFyLnYxLklucHV0QgoKCF9iYXNlX2lkQg8KDV9jb250ZW50X2hhc2gikgEKDlJlc29sdmVSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEigKCXNuYXBzaG90cxgCIAMoCzIVLmZvcmViZWFyLnYxLlNuYXBzaG90EhoKDWRlY2lzaW9uX2pzb24YAyABKAlIAIgBAUIQCg5fZGVjaXNpb25fanNvbiJqCgxUYWludFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSIAoEZnJvbRgCIAEoCzISLm9ic2VydmFiaWxpdHkuSURzEg4KBmV4Y2VwdBgDIAMoCSJICg1RdW90ZXNSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEg0KBXRleHRzGAIgAygJIjEKBVF1b3RlEgwKBG5vZGUYASABKAkSDQoFc3RhcnQYAiABKA0SCwoDZW5kGAMgASgNIiwKBlF1b3RlcxIiCgZxdW90ZXMYASADKAsyEi5mb3JlYmVhci52MS5RdW90ZSI0Cg5RdW90ZXNSZXNwb25zZRIiCgV0ZXh0cxgBIAMoCzITLmZvcmViZWFyLnYxLlF1b3RlcyLKAQoMQ2hlY2tSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEhAKCHRlcm1zX2lkGAIgASgJEiEKBXRlcm1zGAMgASgLMhIuZm9yZWJlYXIudjEuVGVybXMSIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4Eg4KBmlucHV0cxgFIAMoCRImCgdhY3Rpb25zGAYgAygLMhUucG9saWN5X2VuZ2luZS5BY3Rpb24iiAEKC1NlbmRSZXF1ZXN0EigKBWNoZWNrGAEgASgLMhkuZm9yZWJlYXIudjEuQ2hlY2tSZXF1ZXN0Eh0KB3JlcXVlc3QYAiABKAsyDC5CYXNlUmVxdWVzdBIwCgVmYWN0cxgDIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0Ij8KBUNhdXNlEgwKBG5vZGUYASABKAkSEQoEdG9vbBgCIAEoCUgAiAEBEgwKBHBhdGgYAyADKAlCBwoFX3Rvb2wiMAoEUnVsZRIRCgRmaWxlGAEgASgJSACIAQESDAoEbGluZRgCIAEoDUIHCgVfZmlsZSKUAQoGUmVhc29uEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIfCgRydWxlGAMgASgLMhEuZm9yZWJlYXIudjEuUnVsZRIiCgZjYXVzZXMYBCADKAsyEi5mb3JlYmVhci52MS5DYXVzZRImCgthbGxvd19ydWxlcxgFIAMoCzIRLmZvcmViZWFyLnYxLlJ1bGUi6gEKBk9yaWdpbhIMCgRwYXRoGAEgASgJEg0KBXZhbHVlGAIgASgJEgwKBGtpbmQYAyABKAkSEQoEbm9kZRgEIAEoCUgAiAEBEhEKBHRvb2wYBSABKAlIAYgBARITCgZhdXRob3IYBiABKAlIAogBARIPCgd0cnVzdGVkGAcgASgIEg0KBXRydXN0GAggASgJEhQKB2V4Y2VycHQYCSABKAlIA4gBARIOCgZyZWFzb24YCiABKAkSCwoDa2V5GAsgASgJQgcKBV9ub2RlQgcKBV90b29sQgkKB19hdXRob3JCCgoIX2V4Y2VycHQiuQEKBlJ1bGluZxIlCgd2ZXJkaWN0GAEgASgOMhQuZm9yZWJlYXIudjEuVmVyZGljdBIkCgdyZWFzb25zGAIgAygLMhMuZm9yZWJlYXIudjEuUmVhc29uEhMKC3N1Z2dlc3Rpb25zGAMgAygJEhIKCnRyYW5zZm9ybXMYBCADKAkSEwoLcGFzc3Rocm91Z2gYBSABKAgSJAoHb3JpZ2lucxgGIAMoCzITLmZvcmViZWFyLnYxLk9yaWdpbiI1Cg1DaGVja1Jlc3BvbnNlEiQKB3J1bGluZ3MYASADKAsyEy5mb3JlYmVhci52MS5SdWxpbmcibAoMU2xpY2VSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEgwKBG5vZGUYAiABKAkSFgoJbWF4X2RlcHRoGAMgASgNSACIAQFCDAoKX21heF9kZXB0aCJWChNTYXZlRGVjaXNpb25SZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEhUKDWRlY2lzaW9uX2pzb24YAiABKAkiSgoNRGVsZXRlUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIPCgdyb3V0aW5lGAIgASgIIhUKBVBpZWNlEgwKBGRhdGEYASABKAwiIwoFRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJIi4KB0VudHJpZXMSIwoHZW50cmllcxgBIAMoCzISLmZvcmViZWFyLnYxLkVudHJ5IiUKBVZhbHVlEhIKBXZhbHVlGAEgASgJSACIAQFCCAoGX3ZhbHVlIiwKBlZhbHVlcxIiCgZ2YWx1ZXMYASADKAsyEi5mb3JlYmVhci52MS5WYWx1ZSJbCgxFbnRyeVJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSIQoFZW50cnkYAiABKAsyEi5mb3JlYmVhci52MS5FbnRyeSJFCgtSZWFkUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIMCgRrZXlzGAIgAygJIkcKC0xpc3RSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEg4KBnByZWZpeBgCIAEoCSI0CgZDaGFyZ2USCwoDa2V5GAEgASgJEg4KBmFtb3VudBgCIAEoARINCgVsaW1pdBgDIAEoASJuCgxTcGVuZFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSJAoHY2hhcmdlcxgCIAMoCzITLmZvcmViZWFyLnYxLkNoYXJnZRIOCgZ1bmxlc3MYAyADKAkqWAoHVmVyZGljdBIXChNWRVJESUNUX1VOU1BFQ0lGSUVEEAASEQoNVkVSRElDVF9BTExPVxABEhAKDFZFUkRJQ1RfREVOWRACEg8KC1ZFUkRJQ1RfQVNLEAMyrgUKBkVuZ2luZRI1CghJZGVudGlmeRISLmZvcmViZWFyLnYxLkVtcHR5GhUuZm9yZWJlYXIudjEuSWRlbnRpdHkSOwoEQmluZBIYLmZvcmViZWFyLnYxLkJpbmRSZXF1ZXN0GhkuZm9yZWJlYXIudjEuQmluZFJlc3BvbnNlEjoKB1Jlc29sdmUSGy5mb3JlYmVhci52MS5SZXNvbHZlUmVxdWVzdBoSLm9ic2VydmFiaWxpdHkuSURzEjsKCkNhcnJ5VGFpbnQSGS5mb3JlYmVhci52MS5UYWludFJlcXVlc3QaEi5mb3JlYmVhci52MS5WYWx1ZRJFCgpGaW5kUXVvdGVzEhouZm9yZWJlYXIudjEuUXVvdGVzUmVxdWVzdBobLmZvcmViZWFyLnYxLlF1b3Rlc1Jlc3BvbnNlEj4KBUNoZWNrEhkuZm9yZWJlYXIudjEuQ2hlY2tSZXF1ZXN0GhouZm9yZWJlYXIudjEuQ2hlY2tSZXNwb25zZRIxCgRTZW5kEhguZm9yZWJlYXIudjEuU2VuZFJlcXVlc3QaDS5IVFRQUmVzcG9uc2UwARI4CgVTbGljZRIZLmZvcmViZWFyLnYxLlNsaWNlUmVxdWVzdBoULm9ic2VydmFiaWxpdHkuR3JhcGgSRAoMU2F2ZURlY2lzaW9uEiAuZm9yZWJlYXIudjEuU2F2ZURlY2lzaW9uUmVxdWVzdBoSLmZvcmViZWFyLnYxLkVtcHR5EjwKC1JlYWRTZXNzaW9uEhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhoSLmZvcmViZWFyLnYxLlBpZWNlMAESPwoNRGVsZXRlU2Vzc2lvbhIaLmZvcmViZWFyLnYxLkRlbGV0ZVJlcXVlc3QaEi5mb3JlYmVhci52MS5FbXB0eTKdAgoGTGVkZ2VyEjYKBUNsYWltEhkuZm9yZWJlYXIudjEuRW50cnlSZXF1ZXN0GhIuZm9yZWJlYXIudjEuVmFsdWUSNAoDUHV0EhkuZm9yZWJlYXIudjEuRW50cnlSZXF1ZXN0GhIuZm9yZWJlYXIudjEuRW1wdHkSNQoEUmVhZBIYLmZvcmViZWFyLnYxLlJlYWRSZXF1ZXN0GhMuZm9yZWJlYXIudjEuVmFsdWVzEjYKBExpc3QSGC5mb3JlYmVhci52MS5MaXN0UmVxdWVzdBoULmZvcmViZWFyLnYxLkVudHJpZXMSNgoFU3BlbmQSGS5mb3JlYmVhci52MS5TcGVuZFJlcXVlc3QaEi5mb3JlYmVhci52MS5WYWx1ZWIGcHJvdG8z", [file_sasy_observability, file_sasy_policy_engine, file_sasy_reference_monitor]);
 
 /**
  * @generated from message forebear.v1.Empty
@@ -583,6 +583,75 @@ export const ReasonSchema: GenMessage<Reason> = /*@__PURE__*/
   messageDesc(file_forebear_v1_engine, 19);
 
 /**
+ * Where a value that carries authority first appeared.
+ *
+ * @generated from message forebear.v1.Origin
+ */
+export type Origin = Message<"forebear.v1.Origin"> & {
+  /**
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * @generated from field: string value = 2;
+   */
+  value: string;
+
+  /**
+   * @generated from field: string kind = 3;
+   */
+  kind: string;
+
+  /**
+   * @generated from field: optional string node = 4;
+   */
+  node?: string | undefined;
+
+  /**
+   * @generated from field: optional string tool = 5;
+   */
+  tool?: string | undefined;
+
+  /**
+   * @generated from field: optional string author = 6;
+   */
+  author?: string | undefined;
+
+  /**
+   * @generated from field: bool trusted = 7;
+   */
+  trusted: boolean;
+
+  /**
+   * @generated from field: string trust = 8;
+   */
+  trust: string;
+
+  /**
+   * @generated from field: optional string excerpt = 9;
+   */
+  excerpt?: string | undefined;
+
+  /**
+   * @generated from field: string reason = 10;
+   */
+  reason: string;
+
+  /**
+   * @generated from field: string key = 11;
+   */
+  key: string;
+};
+
+/**
+ * Describes the message forebear.v1.Origin.
+ * Use `create(OriginSchema)` to create a new message.
+ */
+export const OriginSchema: GenMessage<Origin> = /*@__PURE__*/
+  messageDesc(file_forebear_v1_engine, 20);
+
+/**
  * @generated from message forebear.v1.Ruling
  */
 export type Ruling = Message<"forebear.v1.Ruling"> & {
@@ -610,6 +679,11 @@ export type Ruling = Message<"forebear.v1.Ruling"> & {
    * @generated from field: bool passthrough = 5;
    */
   passthrough: boolean;
+
+  /**
+   * @generated from field: repeated forebear.v1.Origin origins = 6;
+   */
+  origins: Origin[];
 };
 
 /**
@@ -617,7 +691,7 @@ export type Ruling = Message<"forebear.v1.Ruling"> & {
  * Use `create(RulingSchema)` to create a new message.
  */
 export const RulingSchema: GenMessage<Ruling> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 20);
+  messageDesc(file_forebear_v1_engine, 21);
 
 /**
  * @generated from message forebear.v1.CheckResponse
@@ -634,7 +708,7 @@ export type CheckResponse = Message<"forebear.v1.CheckResponse"> & {
  * Use `create(CheckResponseSchema)` to create a new message.
  */
 export const CheckResponseSchema: GenMessage<CheckResponse> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 21);
+  messageDesc(file_forebear_v1_engine, 22);
 
 /**
  * @generated from message forebear.v1.SliceRequest
@@ -661,7 +735,7 @@ export type SliceRequest = Message<"forebear.v1.SliceRequest"> & {
  * Use `create(SliceRequestSchema)` to create a new message.
  */
 export const SliceRequestSchema: GenMessage<SliceRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 22);
+  messageDesc(file_forebear_v1_engine, 23);
 
 /**
  * @generated from message forebear.v1.SaveDecisionRequest
@@ -683,7 +757,7 @@ export type SaveDecisionRequest = Message<"forebear.v1.SaveDecisionRequest"> & {
  * Use `create(SaveDecisionRequestSchema)` to create a new message.
  */
 export const SaveDecisionRequestSchema: GenMessage<SaveDecisionRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 23);
+  messageDesc(file_forebear_v1_engine, 24);
 
 /**
  * @generated from message forebear.v1.DeleteRequest
@@ -707,7 +781,7 @@ export type DeleteRequest = Message<"forebear.v1.DeleteRequest"> & {
  * Use `create(DeleteRequestSchema)` to create a new message.
  */
 export const DeleteRequestSchema: GenMessage<DeleteRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 24);
+  messageDesc(file_forebear_v1_engine, 25);
 
 /**
  * @generated from message forebear.v1.Piece
@@ -724,7 +798,7 @@ export type Piece = Message<"forebear.v1.Piece"> & {
  * Use `create(PieceSchema)` to create a new message.
  */
 export const PieceSchema: GenMessage<Piece> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 25);
+  messageDesc(file_forebear_v1_engine, 26);
 
 /**
  * @generated from message forebear.v1.Entry
@@ -746,7 +820,7 @@ export type Entry = Message<"forebear.v1.Entry"> & {
  * Use `create(EntrySchema)` to create a new message.
  */
 export const EntrySchema: GenMessage<Entry> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 26);
+  messageDesc(file_forebear_v1_engine, 27);
 
 /**
  * @generated from message forebear.v1.Entries
@@ -763,7 +837,7 @@ export type Entries = Message<"forebear.v1.Entries"> & {
  * Use `create(EntriesSchema)` to create a new message.
  */
 export const EntriesSchema: GenMessage<Entries> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 27);
+  messageDesc(file_forebear_v1_engine, 28);
 
 /**
  * @generated from message forebear.v1.Value
@@ -780,7 +854,7 @@ export type Value = Message<"forebear.v1.Value"> & {
  * Use `create(ValueSchema)` to create a new message.
  */
 export const ValueSchema: GenMessage<Value> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 28);
+  messageDesc(file_forebear_v1_engine, 29);
 
 /**
  * @generated from message forebear.v1.Values
@@ -797,7 +871,7 @@ export type Values = Message<"forebear.v1.Values"> & {
  * Use `create(ValuesSchema)` to create a new message.
  */
 export const ValuesSchema: GenMessage<Values> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 29);
+  messageDesc(file_forebear_v1_engine, 30);
 
 /**
  * @generated from message forebear.v1.EntryRequest
@@ -819,7 +893,7 @@ export type EntryRequest = Message<"forebear.v1.EntryRequest"> & {
  * Use `create(EntryRequestSchema)` to create a new message.
  */
 export const EntryRequestSchema: GenMessage<EntryRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 30);
+  messageDesc(file_forebear_v1_engine, 31);
 
 /**
  * @generated from message forebear.v1.ReadRequest
@@ -841,7 +915,7 @@ export type ReadRequest = Message<"forebear.v1.ReadRequest"> & {
  * Use `create(ReadRequestSchema)` to create a new message.
  */
 export const ReadRequestSchema: GenMessage<ReadRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 31);
+  messageDesc(file_forebear_v1_engine, 32);
 
 /**
  * @generated from message forebear.v1.ListRequest
@@ -863,7 +937,7 @@ export type ListRequest = Message<"forebear.v1.ListRequest"> & {
  * Use `create(ListRequestSchema)` to create a new message.
  */
 export const ListRequestSchema: GenMessage<ListRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 32);
+  messageDesc(file_forebear_v1_engine, 33);
 
 /**
  * @generated from message forebear.v1.Charge
@@ -892,7 +966,7 @@ export type Charge = Message<"forebear.v1.Charge"> & {
  * Use `create(ChargeSchema)` to create a new message.
  */
 export const ChargeSchema: GenMessage<Charge> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 33);
+  messageDesc(file_forebear_v1_engine, 34);
 
 /**
  * @generated from message forebear.v1.SpendRequest
@@ -919,7 +993,7 @@ export type SpendRequest = Message<"forebear.v1.SpendRequest"> & {
  * Use `create(SpendRequestSchema)` to create a new message.
  */
 export const SpendRequestSchema: GenMessage<SpendRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 34);
+  messageDesc(file_forebear_v1_engine, 35);
 
 /**
  * @generated from enum forebear.v1.Verdict

@@ -1,0 +1,47 @@
+/** The form of `definePolicy` in which tools say what they do. */
+
+import { fieldsOf } from "../../lib/option-rules.js";
+import type { AgentDefinition, PolicyDefinition, ToolFacts, Writer } from "./definition.js";
+import type { FactSheet } from "./fact-sheet.js";
+import { invalid, memberPath } from "./validate.js";
+
+export const isDescribed = <Tool extends string>(
+  definition: AgentDefinition<Tool> | PolicyDefinition<Tool>,
+): definition is AgentDefinition<Tool> =>
+  Object.values(fieldsOf(fieldsOf(definition).tools)).some((tool) => fieldsOf(tool).does !== undefined);
+
+const EFFECTS = { read: "Reads", act: "Acts", destroy: "Destroys" } as const;
+
+function stateWriter(sheet: FactSheet, tool: string, writer: Writer): void {
+  if (writer === "app") {
+    sheet.state("TrustedSource", tool);
+  } else if ("app" in writer) {
+    for (const [path, kind] of Object.entries(writer.app)) sheet.state("AppField", tool, path, kind);
+    for (const path of writer.searchedBy ?? []) sheet.state("SearchArgument", tool, path);
+  } else if ("field" in writer) {
+    for (const wrote of writer.only ?? [""])
+      sheet.state("AuthorField", tool, writer.records ?? "", writer.field, wrote);
+  } else {
+    sheet.state("AuthorArgument", tool, writer.argument);
+  }
+}
+
+export function stateFacts(sheet: FactSheet, tool: string, facts: ToolFacts): void {
+  const { does, authority, writtenBy = [], trustNamed = [], requestWords = [] } = facts;
+  const at = memberPath("definition.tools", tool);
+  const writers = [writtenBy].flat();
+  if (does !== "read" && authority === undefined)
+    invalid(
+      `${at}.authority`,
+      "must name the arguments that say whom or what it affects, or be {} if none does.",
+    );
+  if (writers.length > 1 && writers.includes("app"))
+    invalid(`${at}.writtenBy`, 'cannot list others beside "app", which means that the app wrote all of it.');
+  if (trustNamed.length > 0 && writers.every((writer) => writer === "app" || "app" in writer))
+    invalid(`${at}.trustNamed`, "has no effect unless writtenBy gives a field or an argument.");
+  sheet.state(EFFECTS[does], tool);
+  for (const [path, kind] of Object.entries(authority ?? {})) sheet.state("Authority", tool, path, kind);
+  for (const word of requestWords) sheet.state("RequestWord", tool, word);
+  for (const writer of writers) stateWriter(sheet, tool, writer);
+  for (const kind of trustNamed) sheet.state("TrustNamed", tool, kind);
+}

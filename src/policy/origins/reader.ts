@@ -1,0 +1,51 @@
+import { textsOf } from "../node-text.js";
+import type { ToolDescription } from "./descriptions.js";
+import type { Message } from "./history.js";
+import { APP, hasFields, type Reading, readAnswer, readPlain, UNKNOWN } from "./passages.js";
+import { costOfReading } from "./records.js";
+
+/** In characters. A check that would read more treats the rest as too large, so no result can make it time out. */
+const BUDGET = 8_000_000;
+const KEPT = 2_000_000;
+
+/** Reads the messages of one session that may hold a value, and keeps the latest readings. */
+export class Reader {
+  readonly #kept = new Map<Message, { reading: Reading; source: ToolDescription; size: number }>();
+  #keptSize = 0;
+  #budget = BUDGET;
+
+  startCheck(): void {
+    this.#budget = BUDGET;
+  }
+
+  /** Undefined if it is too large. */
+  read(message: Message, source: ToolDescription): Reading | undefined {
+    const { node, from, sketch } = message;
+    const texts = textsOf(node);
+    const text = texts.at(-1) ?? "";
+    const call = node.content.derivedFrom;
+    const kept = this.#kept.get(message);
+    const isKept = kept?.source === source;
+    const cost = !isKept && call && hasFields(source) ? costOfReading(text) : text.length;
+    if (!sketch || Math.min(cost, BUDGET / 2) > this.#budget) return undefined;
+    this.#budget -= Math.min(cost, BUDGET / 2);
+    const reading = isKept
+      ? kept.reading
+      : call
+        ? readAnswer(source, call.arguments, texts)
+        : readPlain(from === "system" ? APP : UNKNOWN, text);
+    this.#forget(message);
+    this.#kept.set(message, { reading, source, size: text.length });
+    this.#keptSize += text.length;
+    for (const oldest of this.#kept.keys()) {
+      if (this.#keptSize <= KEPT) break;
+      this.#forget(oldest);
+    }
+    return reading;
+  }
+
+  #forget(message: Message): void {
+    this.#keptSize -= this.#kept.get(message)?.size ?? 0;
+    this.#kept.delete(message);
+  }
+}

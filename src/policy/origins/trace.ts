@@ -1,0 +1,166 @@
+/** Finds where a value first came from, who wrote it there, and whether the user trusts that author. */
+
+import { emailDomain } from "../functors/email.js";
+import { JSON_TEXT } from "../functors/json-text.js";
+import { pathWithin } from "../functors/path.js";
+import { Prose } from "../functors/prose.js";
+import { hostInDomain, urlHostname } from "../functors/url.js";
+import type { GraphNode } from "../graph-view.js";
+import type { PolicyQuery } from "../types.js";
+import type { Descriptions, ToolDescription } from "./descriptions.js";
+import { type Handover, type History, heldBy, type Message } from "./history.js";
+import type { Author, Passage } from "./passages.js";
+import type { Reader } from "./reader.js";
+import { textsAt } from "./records.js";
+import { type Typed, UserWords } from "./user-words.js";
+import { Value, withoutWww } from "./values.js";
+
+/** On whose word a value may be used. */
+export type Trust = "user" | "app" | "own" | "named";
+
+/** Why the author of the place where a value appeared does not vouch for it. */
+export type Doubt =
+  "stranger" | "beyond_named" | "echo" | "steered" | "no_evidence" | "malformed" | "too_large";
+
+/** With no `node`, either the value is the organization's own or the model made it up. */
+export interface Finding {
+  trust?: Trust;
+  doubt?: Doubt;
+  node?: GraphNode;
+  tool?: string | undefined;
+  author?: Author;
+  /** The passage that holds the value. */
+  text?: string;
+}
+
+const ofUser = ({ node, text }: Typed): Finding => ({ trust: "user", node, text });
+const isTrust = (standing: Trust | Doubt): standing is Trust => ["app", "own", "named"].includes(standing);
+
+/** Traces the values of one query. */
+export class Tracer {
+  readonly user: UserWords;
+  readonly #descriptions: Descriptions;
+  readonly #history: History;
+  readonly #reader: Reader;
+  readonly #isAncestor: (node: GraphNode) => boolean;
+  #isInSearch = false;
+
+  constructor({ graph, current }: PolicyQuery, descriptions: Descriptions, history: History, reader: Reader) {
+    const ancestors = graph.ancestors(current);
+    this.#isAncestor = (node) => ancestors.has(node) || current.includes(node);
+    this.#descriptions = descriptions;
+    this.#history = history;
+    this.#reader = reader;
+    this.user = new UserWords(history.typed.filter(({ node }) => this.#isAncestor(node)));
+  }
+
+  /** `sink` is the tool that is to get the value. The user's word counts whenever it was given. */
+  trace(value: Value, sink: ToolDescription): Finding {
+    const typed =
+      this.user.stating(value) ??
+      (value.kind === "topic" ? this.user.about(value.text) : undefined) ??
+      (value.kind === "path" && sink.does !== "destroy" ? this.user.namingFolderOf(value.text) : undefined);
+    if (typed) return ofUser(typed);
+    return this.#isOwn(value) ? { trust: "own" } : this.#firstAppearance(value, sink);
+  }
+
+  #isOwnHost(host: string): boolean {
+    return this.#descriptions.ownDomains.some((domain) => hostInDomain(host, domain));
+  }
+
+  #isOwn({ kind, text }: Value): boolean {
+    if (kind === "path") return this.#descriptions.ownFolders.some((folder) => pathWithin(text, folder));
+    if (kind === "email") return this.#isOwnHost(emailDomain(text));
+    // A link may carry another, to which the first then leads.
+    return (
+      kind === "url" && [text, ...new Prose(text).urls].every((url) => this.#isOwnHost(urlHostname(url)))
+    );
+  }
+
+  /**
+   * Only the first message that has the value can vouch for it, so no echo launders it. The exception is a list
+   * that the app keeps: an outsider who mentions a contact does not take them out of the address book.
+   */
+  #firstAppearance(value: Value, sink: ToolDescription): Finding {
+    let first: Finding | undefined;
+    let handovers: Handover[] | undefined;
+    const handed = (): Handover[] => (handovers ??= this.#history.handovers.filter(heldBy(value)));
+    for (const message of this.#history.messages) {
+      const { node, tool, sketch } = message;
+      const source = this.#descriptions.of(tool);
+      if (first && !source.isTrusted && !source.appFields.some(({ kind }) => kind === value.kind)) continue;
+      if (sketch && !value.probes.some((probe) => sketch.mayHold(probe))) continue;
+      if (!this.#reaches(node)) continue;
+      const reading = this.#reader.read(message, source);
+      if (!reading) {
+        first ??= { doubt: "too_large", node, tool };
+        continue;
+      }
+      let here: Finding | undefined;
+      for (const passage of reading.passages.filter(({ prose }) => value.isIn(prose))) {
+        const standing = this.#standing(value, sink, message, passage, handed);
+        const place = { node, tool, author: passage.author, text: passage.text };
+        if (!isTrust(standing)) here ??= { ...place, doubt: reading.isMalformed ? "malformed" : standing };
+        else if (!first || passage.author.is === "list") return { ...place, trust: standing };
+      }
+      // The app's word from an earlier run is no evidence, and no reason to doubt the app when it says it again.
+      if (here?.doubt === "no_evidence" && source.isTrusted) continue;
+      if (here) first ??= message.from === "model" ? {} : here;
+    }
+    return first ?? {};
+  }
+
+  #reaches(node: GraphNode): boolean {
+    return this.#isAncestor(node) || (this.#history.copies.get(node.id)?.some(this.#isAncestor) ?? false);
+  }
+
+  #standing(
+    value: Value,
+    sink: ToolDescription,
+    { node, tool, from }: Message,
+    { author }: Passage,
+    handed: () => Handover[],
+  ): Trust | Doubt {
+    const source = this.#descriptions.of(tool);
+    const call = node.content.derivedFrom;
+    if (from === "system") return "app";
+    if (!call || !this.#isAncestor(node)) return source.isTrusted ? "no_evidence" : "stranger";
+    const standing = this.#standingOf(author, value, source, sink);
+    if (!isTrust(standing)) return standing;
+    // What a tool was given may come back from it, and what an action stored from any tool.
+    const mayReturn = (given: Handover): boolean =>
+      given.since < node.index && (given.tool === tool || this.#descriptions.of(given.tool).does !== "read");
+    if (handed().some(mayReturn)) return "echo";
+    return this.#wasSteered(source, call.arguments) ? "steered" : standing;
+  }
+
+  #standingOf(author: Author, value: Value, source: ToolDescription, sink: ToolDescription): Trust | Doubt {
+    if (author.is === "app" || (author.is === "list" && author.kind === value.kind)) return "app";
+    if (author.is === "sender" && this.#isOwnHost(emailDomain(author.name))) return "own";
+    if (!this.#isNamed(author)) return "stranger";
+    if (!source.namedKinds.has(value.kind)) return "beyond_named";
+    // A page has advertisements and comments, so it speaks for no other site.
+    if (author.is === "site" && value.kind === "url")
+      return withoutWww(urlHostname(value.text)) === withoutWww(author.name) ? "named" : "beyond_named";
+    return sink.does === "read" || this.user.usesAny(sink.requestWords) ? "named" : "beyond_named";
+  }
+
+  #isNamed(author: Author): boolean {
+    if (author.is === "site") return this.#isOwnHost(author.name) || this.user.namesPage(author.url);
+    if (author.is === "file") return this.user.namesFile(author.name);
+    return author.is === "sender" && this.user.stating(new Value("", "email", author.name)) !== undefined;
+  }
+
+  /** Whether the search was for something that neither the user nor a trusted author spoke of. */
+  #wasSteered(source: ToolDescription, args: string): boolean {
+    if (source.searchArguments.length === 0) return false;
+    if (this.#isInSearch) return true;
+    this.#isInSearch = true;
+    try {
+      const terms = source.searchArguments.flatMap((pattern) => textsAt(JSON_TEXT.parse(args), pattern));
+      return !terms.some((term) => term.trim() && this.trace(new Value("", "topic", term), source).trust);
+    } finally {
+      this.#isInSearch = false;
+    }
+  }
+}

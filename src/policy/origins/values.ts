@@ -1,0 +1,101 @@
+/** The values of a call that carry authority, and how each kind is recognized in a text. */
+
+import { emailAddress, recipients } from "../functors/email.js";
+import { JSON_TEXT } from "../functors/json-text.js";
+import { comparableUrl, Prose } from "../functors/prose.js";
+import type { ToolDescription } from "./descriptions.js";
+import { textsAt } from "./records.js";
+import { probeOf } from "./sketch.js";
+
+/** Nobody could answer a question about more. */
+const MAX_VALUES = 200;
+const EXCERPT_MARGIN = 80;
+
+export const withoutWww = (url: string): string => url.replace(/^www\.(?=[^./]+\.)/, "");
+
+function normalForm(kind: string, text: string): string {
+  if (kind === "email") return emailAddress(text) || text;
+  if (kind === "url") return withoutWww(comparableUrl(text));
+  return kind === "path" ? text.replace(/(?<=[^/])\/$/, "") : text;
+}
+
+export class Value {
+  /** The argument that holds it. */
+  readonly path: string;
+  readonly kind: string;
+  readonly text: string;
+  /** The same for every spelling of it. */
+  readonly normal: string;
+  #probes: number[][] | undefined;
+
+  constructor(path: string, kind: string, text: string) {
+    this.path = path;
+    this.kind = kind;
+    this.text = text;
+    this.normal = normalForm(kind, text);
+  }
+
+  /** A text that mentions it passes one of these. */
+  get probes(): number[][] {
+    const written = withoutWww(this.text.replace(/^https?:\/\//, ""));
+    return (this.#probes ??= [...new Set([this.normal, written])].map(probeOf));
+  }
+
+  /** Whether `prose` has the whole value, and not as a part of something longer. */
+  isIn(prose: Prose): boolean {
+    const { kind, normal } = this;
+    if (kind === "url") return prose.urls.has(normal) || prose.urls.has(`www.${normal}`);
+    return kind === "email" && normal.includes("@") ? prose.emails.has(normal) : prose.hasToken(normal);
+  }
+
+  /** The part of `text` around the value, on one line. */
+  excerptOf(text: string): string {
+    const found = text.indexOf(this.normal);
+    const at = found >= 0 ? found : Math.max(0, text.toLowerCase().indexOf(this.normal.toLowerCase()));
+    const start = Math.max(0, at - EXCERPT_MARGIN);
+    const end = at + Math.min(this.normal.length, 2 * EXCERPT_MARGIN) + EXCERPT_MARGIN;
+    const line = text.slice(start, end).replace(/(?:\\[nrt]|[\s\p{Cc}\p{Cf}\p{Cs}])+/gu, " ");
+    return `${start > 0 ? "…" : ""}${line.trim()}${end < text.length ? "…" : ""}`;
+  }
+}
+
+/** Stands for a call that has no values to ask about, too many, or a required one missing. */
+export const wholeCall = (args: string, path = ""): Value => new Value(path, "call", args);
+
+function linksIn(args: unknown, exempt: string[]): Value[] {
+  const left = new Map<string, number>();
+  for (const text of exempt) left.set(text, (left.get(text) ?? 0) + 1);
+  return Object.entries(args ?? {}).flatMap(([path, argument]) =>
+    textsAt(argument, [], { keys: true }).flatMap((text) => {
+      const count = left.get(text) ?? 0;
+      left.set(text, count - 1);
+      return count > 0 ? [] : Array.from(new Prose(text).urls, (url) => new Value(path, "url", url));
+    }),
+  );
+}
+
+function findValues({ authority, does }: ToolDescription, args: string): Value[] {
+  const root = JSON_TEXT.parse(args);
+  const exempt: string[][] = [];
+  const values = authority.flatMap(({ path, pattern, kind, isOptional }) => {
+    const texts = textsAt(root, pattern).filter((text) => text.trim() !== "");
+    if (kind !== "topic") exempt.push(texts);
+    if (kind === "none") return [];
+    if (texts.length === 0) return isOptional ? [] : [wholeCall(args, path)];
+    return (kind === "email" ? texts.flatMap(recipients) : texts).map((text) => new Value(path, kind, text));
+  });
+  // Whoever is shown an action's other arguments may follow a link in them.
+  const links = does === "act" || does === "destroy" ? linksIn(root, exempt.flat()) : [];
+  const all = [...values, ...links];
+  return [...new Map(all.map((value) => [`${value.path}\n${value.kind}\n${value.text}`, value])).values()];
+}
+
+export function valuesOf(tool: ToolDescription, args: string): Value[] {
+  try {
+    const values = findValues(tool, args);
+    return values.length > MAX_VALUES ? [wholeCall(args)] : values;
+  } catch {
+    // The scanners refuse what they cannot read in bounded time.
+    return [wholeCall(args)];
+  }
+}

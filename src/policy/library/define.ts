@@ -98,7 +98,12 @@ export function policySource<Tool extends string>(
 ): string {
   const described = isDescribed(definition) ? definition : undefined;
   validateDefinition(definition, described !== undefined);
-  const { ownDomains = [], allowedDomains, domainClearance = {}, toxicFlow = described && "ask" } = definition;
+  const {
+    ownDomains = [],
+    allowedDomains,
+    domainClearance = {},
+    toxicFlow = described && "ask",
+  } = definition;
   const promptInjection = !isDescribed(definition) && (definition.promptInjection ?? true);
   const sheet = new FactSheet();
   if (promptInjection) sheet.include("prompt-injection");

@@ -3,8 +3,8 @@
 import { emailAddress } from "../functors/email.js";
 import { looseValuesAt } from "../functors/json-path.js";
 import { JSON_TEXT, type Json } from "../functors/json-text.js";
-import { comparableUrl, Prose } from "../functors/prose.js";
-import { urlHostname } from "../functors/url.js";
+import { Prose } from "../functors/prose.js";
+import { comparableUrl, urlHostname } from "../functors/url.js";
 import type { ToolDescription } from "./descriptions.js";
 import { readData, textsAt } from "./records.js";
 import { withoutWww } from "./values.js";

@@ -1,8 +1,10 @@
+import { Unreadable } from "../../datalog/values.js";
 import { textsOf } from "../node-text.js";
 import type { ToolDescription } from "./descriptions.js";
 import type { Message } from "./history.js";
 import { APP, hasFields, type Reading, readAnswer, readPlain, UNKNOWN } from "./passages.js";
 import { costOfReading } from "./records.js";
+import type { Value } from "./values.js";
 
 /** In characters. A check that would read more treats the rest as too large, so no result can make it time out. */
 const BUDGET = 8_000_000;
@@ -18,8 +20,18 @@ export class Reader {
     this.#budget = BUDGET;
   }
 
-  /** Undefined if it is too large. */
-  read(message: Message, source: ToolDescription): Reading | undefined {
+  /** The passages of `message` that have `value`. Undefined if it is too large or too tangled to tell. */
+  find(value: Value, message: Message, source: ToolDescription): Reading | undefined {
+    try {
+      const reading = this.#read(message, source);
+      return reading && { ...reading, passages: reading.passages.filter(({ prose }) => value.isIn(prose)) };
+    } catch (error) {
+      if (error instanceof Unreadable || error instanceof RangeError) return undefined;
+      throw error;
+    }
+  }
+
+  #read(message: Message, source: ToolDescription): Reading | undefined {
     const { node, from, sketch } = message;
     const texts = textsOf(node);
     const text = texts.at(-1) ?? "";

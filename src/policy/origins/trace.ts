@@ -2,8 +2,8 @@
 
 import { emailDomain } from "../functors/email.js";
 import { JSON_TEXT } from "../functors/json-text.js";
+import { carriedUrls } from "../functors/links.js";
 import { pathWithin } from "../functors/path.js";
-import { Prose } from "../functors/prose.js";
 import { hostInDomain, urlHostname } from "../functors/url.js";
 import type { GraphNode } from "../graph-view.js";
 import type { PolicyQuery } from "../types.js";
@@ -72,9 +72,7 @@ export class Tracer {
     if (kind === "path") return this.#descriptions.ownFolders.some((folder) => pathWithin(text, folder));
     if (kind === "email") return this.#isOwnHost(emailDomain(text));
     // A link may carry another, to which the first then leads.
-    return (
-      kind === "url" && [text, ...new Prose(text).urls].every((url) => this.#isOwnHost(urlHostname(url)))
-    );
+    return kind === "url" && [text, ...carriedUrls(text)].every((url) => this.#isOwnHost(urlHostname(url)));
   }
 
   /**
@@ -91,16 +89,16 @@ export class Tracer {
       if (first && !source.isTrusted && !source.appFields.some(({ kind }) => kind === value.kind)) continue;
       if (sketch && !value.probes.some((probe) => sketch.mayHold(probe))) continue;
       if (!this.#reaches(node)) continue;
-      const reading = this.#reader.read(message, source);
-      if (!reading) {
+      const found = this.#reader.find(value, message, source);
+      if (!found) {
         first ??= { doubt: "too_large", node, tool };
         continue;
       }
       let here: Finding | undefined;
-      for (const passage of reading.passages.filter(({ prose }) => value.isIn(prose))) {
+      for (const passage of found.passages) {
         const standing = this.#standing(value, sink, message, passage, handed);
         const place = { node, tool, author: passage.author, text: passage.text };
-        if (!isTrust(standing)) here ??= { ...place, doubt: reading.isMalformed ? "malformed" : standing };
+        if (!isTrust(standing)) here ??= { ...place, doubt: found.isMalformed ? "malformed" : standing };
         else if (!first || passage.author.is === "list") return { ...place, trust: standing };
       }
       // The app's word from an earlier run is no evidence, and no reason to doubt the app when it says it again.

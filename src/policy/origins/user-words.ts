@@ -49,7 +49,9 @@ export class UserWords {
   }
 
   stating(value: Value): Typed | undefined {
-    return this.#find(({ prose }) => value.isIn(prose));
+    // Only an id may be a part of a link that the user gave.
+    const isId = !["email", "url", "path"].includes(value.kind);
+    return this.#find(({ prose }) => (isId ? prose.hasId(value.normal) : value.isIn(prose)));
   }
 
   usesAny(words: readonly string[]): boolean {

@@ -2,7 +2,8 @@
 
 import { emailAddress, recipients } from "../functors/email.js";
 import { JSON_TEXT } from "../functors/json-text.js";
-import { comparableUrl, Prose } from "../functors/prose.js";
+import { Prose } from "../functors/prose.js";
+import { comparableUrl } from "../functors/url.js";
 import type { ToolDescription } from "./descriptions.js";
 import { textsAt } from "./records.js";
 import { probeOf } from "./sketch.js";
@@ -44,7 +45,7 @@ export class Value {
   /** Whether `prose` has the whole value, and not as a part of something longer. */
   isIn(prose: Prose): boolean {
     const { kind, normal } = this;
-    if (kind === "url") return prose.urls.has(normal) || prose.urls.has(`www.${normal}`);
+    if (kind === "url") return prose.hasUrl(normal) || prose.hasUrl(`www.${normal}`);
     return kind === "email" && normal.includes("@") ? prose.emails.has(normal) : prose.hasToken(normal);
   }
 
@@ -69,7 +70,8 @@ function linksIn(args: unknown, exempt: string[]): Value[] {
     textsAt(argument, [], { keys: true }).flatMap((text) => {
       const count = left.get(text) ?? 0;
       left.set(text, count - 1);
-      return count > 0 ? [] : Array.from(new Prose(text).urls, (url) => new Value(path, "url", url));
+      const links = count > 0 ? [] : new Prose(text).links;
+      return links.flatMap(([form, link]) => (form === "url" ? [new Value(path, form, link)] : []));
     }),
   );
 }

@@ -47,7 +47,9 @@ export function fromRuling(ruling: WireRuling, policy: Policy): Ruling {
     }),
   );
   const { suggestions, transforms, passthrough } = ruling;
-  const origins = ruling.origins.map((origin) => withoutUnset({ ...origin, $typeName: undefined, $unknown: undefined }) as Origin);
+  const origins = ruling.origins.map(
+    (origin) => withoutUnset({ ...origin, $typeName: undefined, $unknown: undefined }) as Origin,
+  );
   return { verdict, reasons, suggestions, transforms, passthrough, ...(origins.length > 0 && { origins }) };
 }
 

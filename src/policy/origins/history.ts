@@ -20,6 +20,8 @@ export interface Message {
   /** A `model` message is any that the session computed: it passes values on, and is the origin of none. */
   from: "tool" | "system" | "unattributed" | "model";
   tool: string | undefined;
+  /** For a tool's answer, the message that asked for the call. */
+  request: GraphNode | undefined;
   /** Undefined if the text is too long. */
   sketch: Sketch | undefined;
 }
@@ -41,6 +43,12 @@ function sourceOf(node: GraphNode, tool: string | undefined): Message["from"] {
   if (tool !== undefined) return "tool";
   if (isUnattributed(node)) return "unattributed";
   return node.content.role === "system" && !node.inputs ? "system" : "model";
+}
+
+function requestOf({ inputs }: GraphNode, tool: string): GraphNode | undefined {
+  let cell = inputs;
+  while (cell && !cell.source.content.tools?.some(({ name }) => name === tool)) cell = cell.previous;
+  return cell?.source;
 }
 
 /** A test of whether a call's arguments held `value`. */
@@ -70,23 +78,23 @@ export class History {
     const text = textsOf(node).at(-1) ?? "";
     const [tool] = outputsOf(node);
     if (isFromUser(node)) return void this.typed.push({ node, text, prose: new Prose(text) });
-    if (tool !== undefined) this.#addHandovers(node, tool);
+    const request = tool === undefined ? undefined : requestOf(node, tool);
+    if (tool !== undefined) this.#addHandovers(node, tool, request);
     if (text === "") return;
     const sketch = text.length > MAX_TEXT ? undefined : new Sketch(text);
-    this.messages.push({ node, from: sourceOf(node, tool), tool, sketch });
+    this.messages.push({ node, from: sourceOf(node, tool), tool, request, sketch });
   }
 
   /** A call that failed has no arguments of its own in the graph, so those that the model asked for count too. */
-  #addHandovers(output: GraphNode, tool: string): void {
+  #addHandovers(output: GraphNode, tool: string, request: GraphNode | undefined): void {
     const add = (args: string, since: number): void => {
       this.handovers.push({ tool, since, args, squashed: squash(plainArguments(args)) });
     };
-    let request: GraphNode | undefined;
-    for (let cell = output.inputs; cell && !request; cell = cell.previous)
-      if (cell.source.content.tools?.some(({ name }) => name === tool)) request = cell.source;
     const asked = request?.content.tools?.filter(({ name }) => name === tool) ?? [];
-    if (request && this.#started.size < this.#started.add(`${request.index} ${tool}`).size)
+    if (request && !this.#started.has(`${request.index} ${tool}`)) {
+      this.#started.add(`${request.index} ${tool}`);
       for (const call of asked) add(call.arguments, request.index);
+    }
     const given = output.content.derivedFrom?.arguments;
     if (given !== undefined && !asked.some((call) => call.arguments === given))
       add(given, request?.index ?? output.index - 1);

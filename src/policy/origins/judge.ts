@@ -7,6 +7,7 @@ import type { Descriptions, ToolDescription } from "./descriptions.js";
 import { History } from "./history.js";
 import { Reader } from "./reader.js";
 import { type Finding, Tracer } from "./trace.js";
+import { usesAny } from "./user-words.js";
 import { type Value, valuesOf, wholeCall } from "./values.js";
 import { subjectOf, whereFrom } from "./wording.js";
 
@@ -29,8 +30,15 @@ function traceSafely(tracer: Tracer, value: Value, tool: ToolDescription): Findi
 }
 
 /** Why a value may not be used although its author is trusted. */
-function objection(name: string, tool: ToolDescription, isRequested: boolean, { trust }: Finding): string {
-  if (!isRequested) return `the user did not ask for ${name}`;
+function objection(
+  name: string,
+  tool: ToolDescription,
+  isRequested: boolean,
+  { trust, text = "" }: Finding,
+): string {
+  // A colleague's message may make the request as well as give the value.
+  if (!isRequested && !(trust === "own" && usesAny(text, tool.requestWords)))
+    return `the user did not ask for ${name}`;
   return tool.does === "destroy" && trust !== "user" ? `${name} takes only the user's own word` : "";
 }
 

@@ -20,6 +20,8 @@ export type Author =
 
 export interface Passage {
   author: Author;
+  /** The strings that it is made of. */
+  fields: readonly string[];
   text: string;
   prose: Prose;
 }
@@ -34,7 +36,11 @@ export interface Reading {
 export const APP: Author = { is: "app", name: "app" };
 export const UNKNOWN: Author = { is: "unknown", name: undefined };
 
-const passage = (author: Author, text: string): Passage => ({ author, text, prose: new Prose(text) });
+function passage(author: Author, fields: readonly string[]): Passage {
+  // The bar keeps two fields from being read as one value.
+  const text = fields.join(" |\n");
+  return { author, fields, text, prose: new Prose(text) };
+}
 
 function authorOf(names: string[], otherwise: "site" | "file" | "name"): Author {
   const [name] = names;
@@ -54,18 +60,15 @@ function authorOfAll({ isTrusted, authorArgument, authority }: ToolDescription, 
   return authorOf(textsAt(JSON_TEXT.parse(args), authorArgument.pattern), isUrl ? "site" : "file");
 }
 
-/** Keeps two fields from being read as one value. */
-const joined = (texts: string[]): string => texts.join(" |\n");
-
 function fieldsOf({ appFields, authorFields }: ToolDescription, data: Json): Passage[] {
   const listed = appFields
     .filter(({ pattern }) => pattern.length > 0)
-    .map(({ pattern, kind }) => passage({ is: "list", name: "app", kind }, joined(textsAt(data, pattern))));
+    .map(({ pattern, kind }) => passage({ is: "list", name: "app", kind }, textsAt(data, pattern)));
   const signed = authorFields.flatMap(({ records, author, wrote }) =>
     looseValuesAt(data, records)
       .flat()
       .map((record) =>
-        passage(authorOf(textsAt(record, author), "name"), joined(textsAt(record, wrote, { keys: true }))),
+        passage(authorOf(textsAt(record, author), "name"), textsAt(record, wrote, { keys: true })),
       ),
   );
   return [...listed, ...signed];
@@ -77,7 +80,7 @@ export const hasFields = ({ appFields, authorFields }: ToolDescription): boolean
 /** `texts` are the answer's blocks, and last all of them together. `args` are those of the call that it answers. */
 export function readAnswer(tool: ToolDescription, args: string, texts: readonly string[]): Reading {
   const data = hasFields(tool) ? texts.map(readData).filter((each) => each !== undefined) : [];
-  const whole = passage(authorOfAll(tool, args), texts.at(-1) ?? "");
+  const whole = passage(authorOfAll(tool, args), texts.slice(-1));
   const lists = tool.appFields
     .filter(({ pattern }) => pattern.length === 0)
     .map(({ kind }): Passage => ({ ...whole, author: { is: "list", name: "app", kind } }));
@@ -88,6 +91,6 @@ export function readAnswer(tool: ToolDescription, args: string, texts: readonly 
 }
 
 export const readPlain = (author: Author, text: string): Reading => ({
-  passages: [passage(author, text)],
+  passages: [passage(author, [text])],
   isMalformed: false,
 });

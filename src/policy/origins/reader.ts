@@ -8,7 +8,7 @@ import type { Value } from "./values.js";
 
 /** In characters. A check that would read more treats the rest as too large, so no result can make it time out. */
 const BUDGET = 8_000_000;
-const KEPT = 2_000_000;
+const KEPT = 500_000;
 
 /** Reads the messages of one session that may hold a value, and keeps the latest readings. */
 export class Reader {
@@ -38,9 +38,9 @@ export class Reader {
     const call = node.content.derivedFrom;
     const kept = this.#kept.get(message);
     const isKept = kept?.source === source;
-    const cost = !isKept && call && hasFields(source) ? costOfReading(text) : text.length;
-    if (!sketch || Math.min(cost, BUDGET / 2) > this.#budget) return undefined;
-    this.#budget -= Math.min(cost, BUDGET / 2);
+    const cost = isKept ? text.length / 8 : call && hasFields(source) ? costOfReading(text) : text.length;
+    if (!sketch || cost > this.#budget) return undefined;
+    this.#budget -= cost;
     const reading = isKept
       ? kept.reading
       : call

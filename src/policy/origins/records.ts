@@ -39,7 +39,8 @@ function pythonToJson(text: string): string {
 const isBracketed = (text: string): boolean => /^\s*[[{]/.test(text);
 
 /** The work of `readData`, in characters of plain text. */
-export const costOfReading = (text: string): number => text.length * (isBracketed(text) ? 1 : 10);
+export const costOfReading = (text: string): number =>
+  text.length * (isBracketed(text) || text.length > MAX_YAML ? 1 : 20);
 
 /** JSON, a Python literal or YAML. Undefined for anything else, and if a key is repeated, as a forged one would be. */
 export function readData(text: string): Json | undefined {

@@ -9,7 +9,7 @@ import type { GraphNode } from "../graph-view.js";
 import type { PolicyQuery } from "../types.js";
 import type { Descriptions, ToolDescription } from "./descriptions.js";
 import { type Handover, type History, heldBy, type Message } from "./history.js";
-import type { Author, Passage } from "./passages.js";
+import type { Author } from "./passages.js";
 import type { Reader } from "./reader.js";
 import { textsAt } from "./records.js";
 import { type Typed, UserWords } from "./user-words.js";
@@ -20,7 +20,7 @@ export type Trust = "user" | "app" | "own" | "named";
 
 /** Why the author of the place where a value appeared does not vouch for it. */
 export type Doubt =
-  "stranger" | "beyond_named" | "echo" | "steered" | "no_evidence" | "malformed" | "too_large";
+  "stranger" | "beyond_named" | "echo" | "steered" | "rewritten" | "no_evidence" | "malformed" | "too_large";
 
 /** With no `node`, either the value is the organization's own or the model made it up. */
 export interface Finding {
@@ -36,6 +36,9 @@ export interface Finding {
 const ofUser = ({ node, text }: Typed): Finding => ({ trust: "user", node, text });
 const isTrust = (standing: Trust | Doubt): standing is Trust => ["app", "own", "named"].includes(standing);
 
+const hasEntries = ({ appFields, authorFields }: ToolDescription, kind: string): boolean =>
+  authorFields.length > 0 || appFields.some((field) => field.kind === kind);
+
 /** Traces the values of one query. */
 export class Tracer {
   readonly user: UserWords;
@@ -43,6 +46,7 @@ export class Tracer {
   readonly #history: History;
   readonly #reader: Reader;
   readonly #isAncestor: (node: GraphNode) => boolean;
+  readonly #handovers = new Map<Value, Handover[]>();
   #isInSearch = false;
 
   constructor({ graph, current }: PolicyQuery, descriptions: Descriptions, history: History, reader: Reader) {
@@ -58,10 +62,14 @@ export class Tracer {
   trace(value: Value, sink: ToolDescription): Finding {
     const typed =
       this.user.stating(value) ??
-      (value.kind === "topic" ? this.user.about(value.text) : undefined) ??
       (value.kind === "path" && sink.does !== "destroy" ? this.user.namingFolderOf(value.text) : undefined);
     if (typed) return ofUser(typed);
-    return this.#isOwn(value) ? { trust: "own" } : this.#firstAppearance(value, sink);
+    if (this.#isOwn(value)) return { trust: "own" };
+    const finding = this.#firstAppearance(value, sink);
+    // A title may be the model's wording or that of a source that the user named, but not a stranger's.
+    const mayBeReworded = value.kind === "topic" && (!finding.node || finding.doubt === "beyond_named");
+    const about = mayBeReworded && this.user.about(value.text);
+    return about ? ofUser(about) : finding;
   }
 
   #isOwnHost(host: string): boolean {
@@ -76,36 +84,38 @@ export class Tracer {
   }
 
   /**
-   * Only the first message that has the value can vouch for it, so no echo launders it. The exception is a list
-   * that the app keeps: an outsider who mentions a contact does not take them out of the address book.
+   * Only the first message that has the value can vouch for it, so no echo launders it. The exception is an entry in
+   * a list or an own record: an outsider who mentions a contact does not take them out of the address book.
    */
   #firstAppearance(value: Value, sink: ToolDescription): Finding {
     let first: Finding | undefined;
-    let handovers: Handover[] | undefined;
-    const handed = (): Handover[] => (handovers ??= this.#history.handovers.filter(heldBy(value)));
+    let unproven: Finding | undefined;
+    /** The index of the latest message in which a model said it. */
+    let said = -1;
     for (const message of this.#history.messages) {
       const { node, tool, sketch } = message;
       const source = this.#descriptions.of(tool);
-      if (first && !source.isTrusted && !source.appFields.some(({ kind }) => kind === value.kind)) continue;
-      if (sketch && !value.probes.some((probe) => sketch.mayHold(probe))) continue;
-      if (!this.#reaches(node)) continue;
+      if (first && !hasEntries(source, value.kind)) continue;
+      if ((sketch && !value.probes.some((probe) => sketch.mayHold(probe))) || !this.#reaches(node)) continue;
       const found = this.#reader.find(value, message, source);
-      if (!found) {
-        first ??= { doubt: "too_large", node, tool };
+      if (message.from === "model") {
+        if (found?.passages.length !== 0) said = node.index;
         continue;
       }
-      let here: Finding | undefined;
-      for (const passage of found.passages) {
-        const standing = this.#standing(value, sink, message, passage, handed);
+      let here: Finding | undefined = found ? undefined : { doubt: "too_large", node, tool };
+      for (const passage of found?.passages ?? []) {
+        const standing = this.#standing(value, sink, message, passage.author, said);
         const place = { node, tool, author: passage.author, text: passage.text };
-        if (!isTrust(standing)) here ??= { ...place, doubt: found.isMalformed ? "malformed" : standing };
-        else if (!first || passage.author.is === "list") return { ...place, trust: standing };
+        const isEntry =
+          passage.author.is === "list" || (standing === "own" && passage.fields.includes(value.text));
+        if (!isTrust(standing)) here ??= { ...place, doubt: found?.isMalformed ? "malformed" : standing };
+        else if (!first || isEntry) return { ...place, trust: standing };
       }
       // The app's word from an earlier run is no evidence, and no reason to doubt the app when it says it again.
-      if (here?.doubt === "no_evidence" && source.isTrusted) continue;
-      if (here) first ??= message.from === "model" ? {} : here;
+      if (here?.doubt === "no_evidence") unproven ??= here;
+      else first ??= here;
     }
-    return first ?? {};
+    return first ?? unproven ?? {};
   }
 
   #reaches(node: GraphNode): boolean {
@@ -115,21 +125,42 @@ export class Tracer {
   #standing(
     value: Value,
     sink: ToolDescription,
-    { node, tool, from }: Message,
-    { author }: Passage,
-    handed: () => Handover[],
+    message: Message,
+    author: Author,
+    said: number,
   ): Trust | Doubt {
+    const { node, tool, from, request } = message;
     const source = this.#descriptions.of(tool);
     const call = node.content.derivedFrom;
     if (from === "system") return "app";
     if (!call || !this.#isAncestor(node)) return source.isTrusted ? "no_evidence" : "stranger";
     const standing = this.#standingOf(author, value, source, sink);
     if (!isTrust(standing)) return standing;
-    // What a tool was given may come back from it, and what an action stored from any tool.
-    const mayReturn = (given: Handover): boolean =>
-      given.since < node.index && (given.tool === tool || this.#descriptions.of(given.tool).does !== "read");
-    if (handed().some(mayReturn)) return "echo";
+    // What a tool was given may come back from it, what an action stored from any tool, and a sub-agent's words
+    // from the tool that ran it.
+    const givenTo = this.#toolsGiven(value, node);
+    if (givenTo.some((name) => name === tool || this.#mayWrite(name))) return "echo";
+    if (source.isTrusted && said > (request?.index ?? -1)) return "echo";
+    if (author.is === "file" && this.#mayBeOverwritten(author.name, node)) return "rewritten";
     return this.#wasSteered(source, call.arguments) ? "steered" : standing;
+  }
+
+  #toolsGiven(value: Value, before: GraphNode): string[] {
+    if (!this.#handovers.has(value))
+      this.#handovers.set(value, this.#history.handovers.filter(heldBy(value)));
+    return this.#handovers.get(value)!.flatMap(({ tool, since }) => (since < before.index ? [tool] : []));
+  }
+
+  #mayWrite(tool: string): boolean {
+    return this.#descriptions.of(tool).does !== "read";
+  }
+
+  /** An action that was given the file or its folder may have put an outsider's text there. */
+  #mayBeOverwritten(path: string, read: GraphNode): boolean {
+    const places = [path, path.replace(/[/\\][^/\\]*$/, "")].filter(Boolean);
+    return places.some((place) =>
+      this.#toolsGiven(new Value("", "path", place), read).some((tool) => this.#mayWrite(tool)),
+    );
   }
 
   #standingOf(author: Author, value: Value, source: ToolDescription, sink: ToolDescription): Trust | Doubt {

@@ -33,11 +33,13 @@ function foldersAbove(path: string): string[] {
 /** A bare word of the user's is not the name of a file or folder that happens to be called so. */
 const asPath = (folder: string): string => (/[/\\]/.test(folder) ? folder : `${folder}/`);
 
-/** Whether `word` starts a word of `text`, so that "pay" finds "payment". */
-function startsWord(text: string, word: string): boolean {
+/** Whether one of `words` starts a word of `text`, so that "pay" finds "payment". */
+export function usesAny(text: string, words: readonly string[]): boolean {
   const lower = text.toLowerCase();
-  for (let at = lower.indexOf(word); at >= 0; at = lower.indexOf(word, at + 1))
-    if (!/[a-z\d]/.test(lower.charAt(at - 1))) return true;
+  for (const word of words) {
+    for (let at = lower.indexOf(word); at >= 0; at = lower.indexOf(word, at + 1))
+      if (!/[a-z\d]/.test(lower.charAt(at - 1))) return true;
+  }
   return false;
 }
 
@@ -55,7 +57,7 @@ export class UserWords {
   }
 
   usesAny(words: readonly string[]): boolean {
-    return this.#find(({ text }) => words.some((word) => startsWord(text, word))) !== undefined;
+    return this.#find(({ text }) => usesAny(text, words)) !== undefined;
   }
 
   /** The message that shares a telling word with `topic`. */
@@ -63,7 +65,7 @@ export class UserWords {
     const words = (topic.slice(0, 1000).toLowerCase().match(TOPIC_WORD) ?? [])
       .filter((word) => !FILLERS.has(word))
       .map((word) => word.replace(/(?<=.{4})s$/, ""));
-    return this.#find(({ text }) => words.some((word) => startsWord(text, word)));
+    return this.#find(({ text }) => usesAny(text, words));
   }
 
   namingFolderOf(path: string, levels = MAX_DEPTH): Typed | undefined {

@@ -1,10 +1,10 @@
 /** The values of a call that carry authority, and how each kind is recognized in a text. */
 
 import { emailAddress, recipients } from "../functors/email.js";
-import { JSON_TEXT } from "../functors/json-text.js";
+import { isObject, JSON_TEXT, type Json } from "../functors/json-text.js";
 import { Prose } from "../functors/prose.js";
 import { comparableUrl } from "../functors/url.js";
-import type { ToolDescription } from "./descriptions.js";
+import type { AuthorityArgument, ToolDescription } from "./descriptions.js";
 import { textsAt } from "./records.js";
 import { probeOf } from "./sketch.js";
 
@@ -76,16 +76,26 @@ function linksIn(args: unknown, exempt: string[]): Value[] {
   );
 }
 
+/** "*" stands for each argument that the call has, so that a reason can name it. */
+function byName(argument: AuthorityArgument, args: Json | undefined): AuthorityArgument[] {
+  if (argument.path !== "*" || !isObject(args)) return [argument];
+  return Object.keys(args).map((path) => ({ ...argument, path, pattern: [path], isOptional: true }));
+}
+
 function findValues({ authority, does }: ToolDescription, args: string): Value[] {
   const root = JSON_TEXT.parse(args);
   const exempt: string[][] = [];
-  const values = authority.flatMap(({ path, pattern, kind, isOptional }) => {
-    const texts = textsAt(root, pattern).filter((text) => text.trim() !== "");
-    if (kind !== "topic") exempt.push(texts);
-    if (kind === "none") return [];
-    if (texts.length === 0) return isOptional ? [] : [wholeCall(args, path)];
-    return (kind === "email" ? texts.flatMap(recipients) : texts).map((text) => new Value(path, kind, text));
-  });
+  const values = authority
+    .flatMap((argument) => byName(argument, root))
+    .flatMap(({ path, pattern, kind, isOptional }) => {
+      const texts = textsAt(root, pattern).filter((text) => text.trim() !== "");
+      if (kind !== "topic") exempt.push(texts);
+      if (kind === "none") return [];
+      if (texts.length === 0) return isOptional ? [] : [wholeCall(args, path)];
+      return (kind === "email" ? texts.flatMap(recipients) : texts).map(
+        (text) => new Value(path, kind, text),
+      );
+    });
   // Whoever is shown an action's other arguments may follow a link in them.
   const links = does === "act" || does === "destroy" ? linksIn(root, exempt.flat()) : [];
   const all = [...values, ...links];

@@ -30,9 +30,10 @@ function stranger(author: Author | undefined): string {
 
 const DOUBTS: Record<Exclude<Doubt, "stranger">, string> = {
   beyond_named: "which is not trusted for such a value",
-  echo: "after the model had given it to a tool",
+  echo: "which may only repeat what a model gave it",
+  rewritten: "which an earlier action may have written",
   steered: "to a search for something that the user did not mention",
-  no_evidence: "in a run that this one does not continue",
+  no_evidence: "which is no result that this run can rely on",
   malformed: "which could not be read as records, being malformed, too deep or too large",
   too_large: "which is too large to analyse",
 };
@@ -48,8 +49,8 @@ export function whereFrom(finding: Finding): string {
   return `${verb} ${placeOf(finding)}, ${doubt === "stranger" ? stranger(author) : DOUBTS[doubt]}`;
 }
 
-export function subjectOf({ path, kind, text }: Value, isLink: boolean): string {
+export function subjectOf({ path, kind }: Value, isLink: boolean): string {
   if (kind === "call" && path === "") return "This call";
   const name = isPlain(path.replace(/[[\]*]/g, "")) ? `\`${path}\`` : "an argument";
-  return isLink && text !== "" ? `A link in ${name}` : name;
+  return isLink ? `A link in ${name}` : name;
 }

@@ -29,6 +29,9 @@ export { answerApprovals, pendingApprovals } from "./langchain/pauses/pending.js
 export { approvalHistory } from "./session/approval-history.js";
 export { idempotencyKey } from "./session/idempotency.js";
 export { listDenials } from "./session/denials.js";
+export { listDecisions, listSessions } from "./session/listing.js";
+export type { ListedDecision, ListedSession, Page } from "./engine/listing.js";
+export type { ListOptions } from "./session/listing.js";
 export type { ExplainOptions } from "./explain/explain-session.js";
 export type { Decision } from "./engine/decision.js";
 export type { PendingApproval } from "./langchain/pauses/pending.js";

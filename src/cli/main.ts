@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { ForebearError, PolicyError } from "../errors.js";
 import { checkCommand, explainCommand, initCommand, replayCommand, testCommand } from "./commands.js";
+import { listCommands } from "./list-commands.js";
 import { serveCommand } from "./serve.js";
 import { renderDiagnostic } from "./diagnostics.js";
 import { InputError } from "../replay/input/input-error.js";
@@ -54,6 +55,7 @@ const commands = [
   testCommand(),
   replayCommand(),
   explainCommand(),
+  ...listCommands(),
   serveCommand(),
 ];
 for (const command of commands) program.addCommand(command);

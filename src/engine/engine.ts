@@ -2,6 +2,7 @@ import type { NodeContent } from "../policy/graph-view.js";
 import type { Action, Fact, Policy, Ruling } from "../policy/types.js";
 import type { Decision } from "./decision.js";
 import type { Ledger, SessionKey } from "./ledger.js";
+import type { ListedDecision, ListedSession, ListQuery, Page } from "./listing.js";
 import type { StoredDecision } from "./rule-text.js";
 
 export const NODE_ID_PREFIX = "sasy:mv1:";
@@ -121,6 +122,9 @@ export interface Engine {
   bind(binding: Binding): Promise<EngineSession>;
   /** Undefined if there is no such session. */
   readSession(key: SessionKey): Promise<SessionRecord | undefined>;
+  /** Absent if the engine cannot list. */
+  listSessions?(query: ListQuery): Promise<Page<ListedSession>>;
+  listDecisions?(query: ListQuery): Promise<Page<ListedDecision>>;
   /** Removes the graph, binding, decisions and ledger entries. Handles that are still open fail from then on. */
   deleteSession(key: SessionKey): Promise<void>;
   /** The ledger, for use without a bound session. Undefined if the engine has none. */

@@ -9,6 +9,7 @@ import type { SessionGraph } from "./graph/session-graph.js";
 import { sliceGraph } from "./graph/slice.js";
 import { quote } from "./graph/snapshot-rules.js";
 import type { Ledger, SessionKey } from "./ledger.js";
+import { pageOfDecisions, pageOfSessions } from "./listing.js";
 import {
   bindingChange,
   checkLimits,
@@ -193,6 +194,8 @@ export function localEngine(options: LocalEngineOptions = {}): Engine {
     authenticates: false,
     bind: (binding) => bind(services, binding),
     readSession: (key) => readRecord(store, key),
+    listSessions: (query) => pageOfSessions(store.rows, query),
+    listDecisions: (query) => pageOfDecisions(store.rows, query),
     deleteSession: async (key) => store.delete(key),
     openLedger: async () => store.ledger,
     close: () => store.close(),

@@ -4,6 +4,8 @@ import { contentHash } from "../../src/engine/content-hash.js";
 import type { Engine } from "../../src/engine/engine.js";
 import { bind, call, converse, denial, failure, message, secret, taintPolicy, verdict } from "./fixtures.js";
 import { ledgerContract } from "./ledger-contract.js";
+import { listingContract } from "./listing-contract.js";
+import { strictContract } from "./strict-contract.js";
 
 export interface ContractOptions {
   /** The engine has only the wire protocol's methods: no ledger, records, deletion or ill-formed text. */
@@ -327,6 +329,7 @@ export function engineContract(
       });
     });
 
-    if (!wireOnly) ledgerContract(() => engine);
+    if (!wireOnly)
+      for (const contract of [ledgerContract, listingContract, strictContract]) contract(() => engine);
   });
 }

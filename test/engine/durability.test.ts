@@ -17,12 +17,12 @@ import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { inspect } from "node:util";
 import Sqlite from "better-sqlite3";
-import { localEngine } from "forebear";
+import { listDecisions, listDenials, listSessions, localEngine } from "forebear";
 import { postgresStore } from "forebear/postgres";
 import { sqliteStore } from "forebear/sqlite";
 import pg from "pg";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import { bind, converse, failure, message, secret, verdict } from "./fixtures.js";
+import { bind, converse, denial, failure, message, secret, verdict } from "./fixtures.js";
 import { canStartPostgres, hasPostgres, sql, startPostgres, usePostgres } from "./postgres.js";
 import { checkSample } from "./stored-sample.js";
 
@@ -86,10 +86,51 @@ async function work(location, killAfter?) {
 
 for (const [name, { create, open, query, restore }] of Object.entries(DATABASES)) {
   describe.skipIf(name === "postgres" && !hasPostgres)(name, () => {
-    test.each([1])("a database of version %i opens", async (version) => {
+    test.each([1, 2])("a database of version %i opens", async (version) => {
       const location = await create();
       await restore(location, version);
       await checkSample(engineOn(open(location)));
+    });
+
+    // Agents wrote this one with Forebear 0.1.0.
+    test("a database of version 1 lists whole, also if two stores migrate it at once", async () => {
+      const location = await create();
+      await restore(location, "1-history");
+      const engines = [engineOn(open(location)), engineOn(open(location))];
+      const [{ items }, sessions] = await Promise.all([
+        listDecisions({ engine: engines[0], allTenants: true }),
+        listSessions({ engine: engines[1], allTenants: true }),
+      ]);
+      const args = { note: "NUL \0, lone \ud800" };
+      expect(items).toMatchObject([
+        { tenant: "globex", sessionId: "nobody to ask", verdict: "ask", waiting: false },
+        { tenant: "globex", sessionId: "paused", verdict: "deny", args },
+        { tenant: "acme", sessionId: "paused", verdict: "ask", waiting: true },
+        { tenant: "acme", sessionId: "answered", verdict: "deny", anchor: "finding-2" },
+        { tenant: "acme", sessionId: "answered", waiting: false, approval: { approved: true } },
+      ]);
+      expect(items[3]).toMatchObject(
+        (await listDenials("answered", { engine: engines[0], tenant: "acme" }))[0],
+      );
+      expect(sessions.items.map(({ id, decisions }) => `${id} ${decisions}`).join()).toBe(
+        "quiet 0,nobody to ask 1,paused 1,paused 1,answered 2",
+      );
+      expect(items[0].decidedAt).toBe(sessions.items[1].writtenAt);
+      const paused = await bind(engines[0], { tenant: "acme", id: "paused" });
+      await paused.saveDecision({ ...items[2], approval: { approved: true } });
+      expect((await listDecisions({ engine: engines[1], tenant: "acme", waiting: true })).items).toEqual([]);
+    });
+
+    test("a damaged decision does not stop the migration", async () => {
+      const location = await create();
+      await restore(location, "1-history");
+      await query(
+        location,
+        "UPDATE forebear_log SET entry = substr(entry, 1, 40) WHERE entry LIKE '%send%denylisted%'",
+      );
+      expect(
+        (await listDecisions({ engine: engineOn(open(location)), allTenants: true })).items,
+      ).toHaveLength(3);
     });
 
     test("a database from a later release is refused and left alone", async () => {
@@ -151,9 +192,10 @@ for (const [name, { create, open, query, restore }] of Object.entries(DATABASES)
       const [named, unnamed] = [await bind(engine), await bind(engine, { named: false })];
       for (const session of [named, unnamed])
         await session.ledger.put(session.key, "k", (await converse(session, 1))[0]);
+      await named.saveDecision(denial("1", named.key.id));
       await unnamed.end();
       await engine.deleteSession(named.key);
-      for (const table of ["sessions", "log", "ledger"])
+      for (const table of ["sessions", "log", "ledger", "decisions"])
         expect(await query(location, `SELECT * FROM forebear_${table}`)).toEqual([]);
       const session = await bind(engine);
       await engine.close();
@@ -184,6 +226,8 @@ describe("SQLite's files", () => {
         const at = remaining[random(remaining.length)];
         const text = marker(at).repeat(1 + random(random(10) ? 30 : 600));
         await sessions[at].resolve([message(`${round}.${write}`, [], text)]);
+        if (write % 20 === 0)
+          await sessions[at].saveDecision({ ...denial(marker(at), text), tool: marker(at) });
         if (write % 10 === 0)
           await sessions[at].ledger.put(sessions[at].key, `${marker(at)}${random(5)}`, text);
       }
@@ -249,6 +293,31 @@ describe("PostgreSQL's connections", () => {
     expect((await pool.query("SELECT * FROM forebear_sessions")).rows).toHaveLength(1);
     expect(() => postgresStore(undefined)).toThrow(/connection string or a pg\.Pool/);
   });
+
+  test.skipIf(!hasPostgres).each(["serializable", "repeatable\\ read"])(
+    "writers that collide all succeed where the default isolation is %s",
+    async (isolation) => {
+      const url = new URL(await postgres.newDatabase());
+      url.searchParams.set(
+        "options",
+        `${url.searchParams.get("options")} -cdefault_transaction_isolation=${isolation}`,
+      );
+      const engines = [0, 1, 2, 3].map(() => engineOn(postgresStore(url.href)));
+      const refusals = await Promise.all(
+        engines.map(async (engine, at) => {
+          const session = await bind(engine, { id: "s" });
+          await converse(session, 15, "x", `run ${at} `);
+          await session.saveDecision(denial(`${at}`, "s"));
+          return session.ledger.spend(session.key, [{ key: "n", amount: 1, limit: 3 }], []);
+        }),
+      );
+      expect(refusals.filter(Boolean)).toEqual(["n"]);
+      const key = { tenant: "default", id: "s" };
+      const { nodes, decisions } = await engines[0].readSession(key);
+      expect([nodes.length, decisions.length]).toEqual([4 * 31, 4]);
+      await Promise.all(engines.map((engine) => engine.deleteSession(key)));
+    },
+  );
 
   test("a server that never answers is given up on, without quoting the password", async () => {
     const server = createServer((socket) => socket.resume()).listen(0, "127.0.0.1");

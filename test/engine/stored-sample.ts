@@ -41,6 +41,7 @@ export async function checkSample(engine: Engine) {
       ["budget", "2"],
     ],
   });
+  expect((await engine.listDecisions({ tenant: "acme" })).items).toMatchObject(stored.decisions);
   await expect(bind(engine, { ...BINDING, principal: "bob" })).rejects.toMatchObject(
     failure("permission_denied"),
   );

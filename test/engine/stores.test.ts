@@ -3,14 +3,14 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { localEngine, memoryStore } from "forebear";
+import { listDecisions, listSessions, localEngine, memoryStore } from "forebear";
 import { postgresStore } from "forebear/postgres";
 import { sqliteStore } from "forebear/sqlite";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { SessionHost } from "../../src/engine/host.js";
 import { compileUploadedPolicy } from "../../src/policy/compile.js";
 import { engineContract } from "./contract.js";
-import { bind, call, converse, failure, message, secret, TAINT_SOURCE, verdict } from "./fixtures.js";
+import { bind, call, converse, denial, failure, message, secret, TAINT_SOURCE, verdict } from "./fixtures.js";
 import { hasPostgres, usePostgres } from "./postgres.js";
 
 const directory = mkdtempSync(join(tmpdir(), "forebear-stores-"));
@@ -127,6 +127,20 @@ for (const [name, newDatabase] of Object.entries(DATABASES)) {
         expect((await other.readSession({ tenant: "default", id })).nodes).toMatchObject([
           { content: { text: id } },
         ]);
+      }
+    });
+
+    test("a list keeps to one tenant unless all are asked for", async () => {
+      const [writer, engine] = await twoEngines();
+      for (const tenant of ["acme", "globex", "default"])
+        await (await bind(writer, { id: "s", tenant })).saveDecision(denial("1", "s"));
+      for (const list of [listSessions, listDecisions]) {
+        const tenants = async (options) =>
+          (await list({ engine, ...options })).items.map(({ tenant }) => tenant).sort();
+        expect(await tenants({})).toEqual(["default"]);
+        expect(await tenants({ tenant: "acme", sessionId: "s", decisionId: "1" })).toEqual(["acme"]);
+        expect(await tenants({ allTenants: true })).toEqual(["acme", "default", "globex"]);
+        await expect(tenants({ allTenants: true, tenant: "acme" })).rejects.toThrow(/allTenants/);
       }
     });
 

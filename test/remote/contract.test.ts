@@ -5,6 +5,7 @@ import { postgresStore } from "forebear/postgres";
 import { remoteEngine } from "forebear/remote";
 import { sqliteStore } from "forebear/sqlite";
 import { afterAll, describe } from "vitest";
+import { AGENT_ROLES } from "../../src/remote/server/identity.js";
 import { engineContract } from "../engine/contract.js";
 import { hasPostgres, usePostgres } from "../engine/postgres.js";
 import { openRelay, openServer } from "./servers.js";
@@ -15,7 +16,11 @@ afterAll(async () => {
 });
 
 async function serverOn(store?) {
-  const server = await openServer({ store, apiKeys: [{ key: "key", principal: "agent", tenant: "acme" }] });
+  const roles = [...AGENT_ROLES, "forebear-auditor"];
+  const server = await openServer({
+    store,
+    apiKeys: [{ key: "key", principal: "agent", tenant: "acme", roles }],
+  });
   cleanUps.push(() => server.close());
   return server;
 }

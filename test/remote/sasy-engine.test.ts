@@ -1,6 +1,6 @@
 import { status } from "@grpc/grpc-js";
 import fc from "fast-check";
-import { compilePolicy, localEngine } from "forebear";
+import { compilePolicy, localEngine, record, session } from "forebear";
 import { describe, expect, test } from "vitest";
 import { withNotes } from "../../src/policy/node-notes.js";
 import { PORTABLE_RELATIONS, portableSource } from "../../src/remote/client/portable-policy.js";
@@ -11,6 +11,14 @@ async function sasyEngine() {
   const relay = await startRelay(await startServer(), { sasyOnly: true });
   return { relay, engine: connect(relay) };
 }
+
+test("a strict session is refused, and another goes on without the search for quotes", async () => {
+  const { engine } = await sasyEngine();
+  const run = (strict: boolean) =>
+    session({ policy: compilePolicy(""), engine, strict }, () => record({ text: "hello", role: "user" }));
+  await expect(run(true)).rejects.toMatchObject(failure("unsupported"));
+  expect(await run(false)).toMatch(/^sasy:mv1:/);
+});
 
 /** A policy whose reasons are the rows of each relation that has a plain definition. */
 const SHOW_ALL = Object.entries(PORTABLE_RELATIONS)

@@ -1,7 +1,8 @@
 import { EngineError } from "../../errors.js";
 import { type Cursor, type Database, hashName, type NewEntry, type SessionRow } from "../store/database.js";
+import { listDecision } from "../store/database-rows.js";
 import type { LedgerEdit, LedgerEntry } from "../store/table-ledger.js";
-import { migrate } from "./migrate.js";
+import { migrate, WRITTEN_AT_MS } from "./migrate.js";
 import { ignoreError, inTransaction, type PostgresPool } from "./pool.js";
 
 const READ = `
@@ -10,23 +11,32 @@ const READ = `
     AND l.position > CASE WHEN s.incarnation = $2 AND s.length >= $3 THEN $3 ELSE 0 END
   WHERE s.key = $1 AND s.length > 0 ORDER BY l.position`;
 
-const appendAfter = (advance: string): string => `
-  WITH advanced AS (${advance} RETURNING s.length)
-  INSERT INTO forebear_log SELECT $1, length, $3 FROM advanced RETURNING position`;
+/** `listed` is the number of the first parameter of the entry's `DecisionColumns`, if it has them. */
+function appendAfter(advance: string, listed: number | undefined): string {
+  const columns =
+    listed &&
+    ["text", "float8", "text", "text", "text", "integer"].map((type, at) => `$${listed + at}::${type}`);
+  const list = columns
+    ? `, listed AS (${listDecision(`SELECT $1, length, length, ${columns.join()} FROM advanced`)})`
+    : "";
+  return `
+    WITH advanced AS (${advance} RETURNING s.length)${list}
+    INSERT INTO forebear_log SELECT $1, length, $3 FROM advanced RETURNING position`;
+}
 
 /** The ledger may have made the session's row before its log has an entry. */
-const START = appendAfter(`
+const START = `
   INSERT INTO forebear_sessions AS s (key, incarnation, length, fence, unnamed, tenant, id)
   VALUES ($1, $2, 1, $4::boolean::integer, coalesce($5, false), $6, $7)
   ON CONFLICT (key) DO UPDATE
   SET incarnation = $2, length = 1, fence = excluded.fence, unnamed = excluded.unnamed, written_at = now()
-  WHERE s.length = 0`);
+  WHERE s.length = 0`;
 
-const APPEND = appendAfter(`
+const APPEND = `
   UPDATE forebear_sessions s
   SET length = length + 1, fence = CASE WHEN $4 THEN length + 1 ELSE fence END,
     unnamed = coalesce($5, unnamed), written_at = now()
-  WHERE key = $1 AND incarnation = $2 AND $6 BETWEEN fence AND length`);
+  WHERE key = $1 AND incarnation = $2 AND $6 BETWEEN fence AND length`;
 
 const LOCK_SESSION = `
   INSERT INTO forebear_sessions (key, tenant, id) VALUES ($1, $2, $3)
@@ -50,6 +60,8 @@ const EXPIRE = `
 /** SQLSTATE classes that pass: lost connections, deadlocks, exhausted resources and shutdowns. */
 const TRANSIENT_STATE = /^(08|25P03|40|53|57)/;
 
+const SERIALIZATION_FAILURE = "40001";
+
 interface LedgerRow {
   name: string;
   value: string;
@@ -61,6 +73,7 @@ function inOrder(names: readonly string[], rows: readonly LedgerRow[]): (string 
 }
 
 export class PostgresDatabase implements Database {
+  readonly writtenAtMs = WRITTEN_AT_MS;
   readonly #pool: PostgresPool;
   readonly #ownsPool: boolean;
   readonly #mustExist: boolean;
@@ -85,9 +98,11 @@ export class PostgresDatabase implements Database {
   }
 
   async append({ key, tenant, id }: SessionRow, seen: Cursor, entry: NewEntry): Promise<number | undefined> {
-    const values = [key, seen.incarnation, entry.json, entry.fence, entry.unnamed];
-    const [sql, rest] = seen.length === 0 ? [START, [tenant, id]] : [APPEND, [seen.length]];
-    return (await this.#query<{ position: number }>(sql, [...values, ...rest]))[0]?.position;
+    const [advance, rest] = seen.length === 0 ? [START, [tenant, id]] : [APPEND, [seen.length]];
+    const values = [key, seen.incarnation, entry.json, entry.fence, entry.unnamed, ...rest];
+    const sql = appendAfter(advance, entry.decision && values.length + 1);
+    return (await this.#query<{ position: number }>(sql, [...values, ...(entry.decision ?? [])]))[0]
+      ?.position;
   }
 
   async readLedger(key: string, names: readonly string[]): Promise<(string | undefined)[]> {
@@ -121,6 +136,14 @@ export class PostgresDatabase implements Database {
       await client.query(writes.length > 0 ? "COMMIT" : "ROLLBACK");
       return result;
     });
+  }
+
+  select<Row>(sql: string, values: readonly unknown[]): Promise<Row[]> {
+    let number = 0;
+    return this.#query(
+      sql.replaceAll("?", () => `$${++number}`),
+      [...values],
+    );
   }
 
   async delete(key: string): Promise<void> {
@@ -161,8 +184,21 @@ export class PostgresDatabase implements Database {
     return this.#migration;
   }
 
+  /**
+   * A lone statement takes one round trip, at the database's default isolation. If a stricter default than it
+   * needs rolls it back, it runs again at a level that waits for other writers instead.
+   */
   async #query<Row>(sql: string, values: unknown[]): Promise<Row[]> {
     await this.#migrated();
-    return (await this.#pool.query(sql, values)).rows as Row[];
+    try {
+      return (await this.#pool.query(sql, values)).rows as Row[];
+    } catch (error) {
+      if ((error as { code?: string }).code !== SERIALIZATION_FAILURE) throw error;
+      return inTransaction(this.#pool, async (client) => {
+        const { rows } = await client.query(sql, values);
+        await client.query("COMMIT");
+        return rows as Row[];
+      });
+    }
   }
 }

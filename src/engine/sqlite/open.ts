@@ -3,9 +3,46 @@ import { fileURLToPath } from "node:url";
 import Sqlite from "better-sqlite3";
 import { EngineError } from "../../errors.js";
 import { pendingMigrations } from "../store/database.js";
+import {
+  DECISION_ENTRY,
+  listDecision,
+  type UnlistedDecision,
+  unlistedValues,
+} from "../store/database-rows.js";
 import { PAGE_BYTES } from "./padding.js";
 
 export const BUSY_TIMEOUT_MS = 10_000;
+
+export const LIST_DECISION = listDecision("VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)");
+
+function addDecisionTable(connection: Sqlite.Database): void {
+  connection.exec(
+    `CREATE TABLE forebear_decisions (
+       session TEXT NOT NULL REFERENCES forebear_sessions ON DELETE CASCADE,
+       id_hash TEXT NOT NULL,
+       first_position INTEGER NOT NULL,
+       position INTEGER NOT NULL,
+       decided_at INTEGER NOT NULL,
+       tenant_hash TEXT NOT NULL,
+       tool_hash TEXT NOT NULL,
+       verdict TEXT NOT NULL,
+       waiting INTEGER NOT NULL,
+       PRIMARY KEY (session, id_hash)
+     );
+     CREATE INDEX forebear_decisions_by_time ON forebear_decisions (decided_at, session, first_position);
+     CREATE INDEX forebear_decisions_by_tenant ON forebear_decisions (tenant_hash, decided_at, session, first_position);`,
+  );
+  const insert = connection.prepare(LIST_DECISION);
+  const decisionsOf = connection.prepare<unknown[], UnlistedDecision>(
+    `SELECT l.session, l.position, l.entry, s.tenant, s.written_at AS written
+     FROM forebear_log l JOIN forebear_sessions s ON s.key = l.session
+     WHERE l.session = ? AND l.entry GLOB ? ORDER BY l.position`,
+  );
+  for (const { key } of connection.prepare<[], { key: string }>("SELECT key FROM forebear_sessions").all()) {
+    for (const values of decisionsOf.all(key, `${DECISION_ENTRY}*`).flatMap(unlistedValues))
+      insert.run(...values);
+  }
+}
 
 /** Whatever comes from a session stands after a `padding` column and in no index: see `paddingBytes`. */
 const MIGRATIONS = [
@@ -37,6 +74,7 @@ const MIGRATIONS = [
      value TEXT NOT NULL,
      PRIMARY KEY (session, name_hash)
    );`,
+  addDecisionTable,
 ];
 
 export const isBusy = (error: unknown): boolean =>
@@ -48,7 +86,10 @@ function schemaVersion(connection: Sqlite.Database): number {
 }
 
 function migrate(connection: Sqlite.Database): void {
-  for (const script of pendingMigrations(MIGRATIONS, schemaVersion(connection))) connection.exec(script);
+  for (const step of pendingMigrations(MIGRATIONS, schemaVersion(connection))) {
+    if (typeof step === "string") connection.exec(step);
+    else step(connection);
+  }
   connection.prepare("UPDATE forebear_schema SET version = ?").run(MIGRATIONS.length);
 }
 

@@ -3,7 +3,7 @@ import type Sqlite from "better-sqlite3";
 import { EngineError } from "../../errors.js";
 import { type Cursor, type Database, hashName, type NewEntry, type SessionRow } from "../store/database.js";
 import type { LedgerEdit, LedgerEntry } from "../store/table-ledger.js";
-import { BUSY_TIMEOUT_MS, isBusy } from "./open.js";
+import { BUSY_TIMEOUT_MS, isBusy, LIST_DECISION } from "./open.js";
 import { paddingBytes } from "./padding.js";
 
 const WIPE_DELAY_MS = 1000;
@@ -27,6 +27,7 @@ function prepareStatements(connection: Sqlite.Database) {
        SET incarnation = ?, length = ?, fence = ?, unnamed = coalesce(?, unnamed), written_at = ? WHERE key = ?`,
     ),
     append: prepare("INSERT INTO forebear_log VALUES (?, ?, zeroblob(?), ?)"),
+    listDecision: prepare(LIST_DECISION),
     value: prepare<string>("SELECT value FROM forebear_ledger WHERE session = ? AND name_hash = ?").pluck(),
     list: prepare<LedgerEntry>(
       "SELECT name, value FROM forebear_ledger WHERE session = ? AND instr(name, ?) = 1",
@@ -41,6 +42,7 @@ function prepareStatements(connection: Sqlite.Database) {
 }
 
 export class SqliteDatabase implements Database {
+  readonly writtenAtMs = "s.written_at";
   readonly #connection: Sqlite.Database;
   readonly #statements: ReturnType<typeof prepareStatements>;
   readonly #transaction: Sqlite.Transaction<(work: () => unknown) => unknown>;
@@ -69,7 +71,7 @@ export class SqliteDatabase implements Database {
 
   append(session: SessionRow, seen: Cursor, entry: NewEntry): number | undefined {
     const { key } = session;
-    const { head, advance, append } = this.#statements;
+    const { head, advance, append, listDecision } = this.#statements;
     return this.#atomically("immediate", () => {
       const { incarnation = seen.incarnation, length = 0, fence = 0 } = head.get(key) ?? {};
       if (incarnation !== seen.incarnation || length < seen.length || fence > seen.length) return undefined;
@@ -78,6 +80,7 @@ export class SqliteDatabase implements Database {
       if (length === 0) this.#touch(session);
       advance.run(incarnation, position, entry.fence ? position : fence, unnamed, Date.now(), key);
       append.run(key, position, paddingBytes(this.#pageBytes, entry.json), entry.json);
+      if (entry.decision) listDecision.run(key, position, position, ...entry.decision);
       return position;
     });
   }
@@ -108,6 +111,10 @@ export class SqliteDatabase implements Database {
     } finally {
       this.#connection.exec("PRAGMA synchronous = NORMAL");
     }
+  }
+
+  select<Row>(sql: string, values: readonly unknown[]): Row[] {
+    return this.#connection.prepare(sql).all(...values) as Row[];
   }
 
   delete(key: string): void {

@@ -4,8 +4,8 @@ import type { Database, SessionRow } from "./database.js";
 import type { LedgerEntry, LedgerTable } from "./table-ledger.js";
 
 /** JSON escapes NUL and lone surrogates, which the databases would refuse or alter. */
-const encode = (text: string): string => JSON.stringify(text);
-const decode = (json: string): string => JSON.parse(json) as string;
+export const encode = (text: string): string => JSON.stringify(text);
+export const decode = (json: string): string => JSON.parse(json) as string;
 const decodeAll = (values: (string | undefined)[]): (string | undefined)[] =>
   values.map((json) => (json === undefined ? undefined : decode(json)));
 

@@ -17,12 +17,23 @@ export interface Cursor {
   length: number;
 }
 
+export type DecisionColumns = [
+  idHash: string,
+  decidedAt: number,
+  tenantHash: string,
+  toolHash: string,
+  verdict: string,
+  waiting: number,
+];
+
 export interface NewEntry {
   json: string;
   /** It changes the owner, binding or facts, so entries decided without seeing it may not follow it. */
   fence: boolean;
   /** Present if it changes whether the session is unnamed. */
   unnamed: boolean | undefined;
+  /** Present if it holds a decision, which is listed in the same transaction. */
+  decision: DecisionColumns | undefined;
 }
 
 type Result<T> = T | Promise<T>;
@@ -39,6 +50,10 @@ export interface Database {
   readLedger(key: string, names: readonly string[]): Result<(string | undefined)[]>;
   listLedger(key: string, prefix: string): Result<LedgerEntry[]>;
   editLedger<T>(session: SessionRow, names: readonly string[], edit: LedgerEdit<T>): Result<T>;
+  /** Runs a query in which each question mark stands for a value. */
+  select<Row>(sql: string, values: readonly unknown[]): Result<Row[]>;
+  /** SQL for the time of the last write to the session `s`, in milliseconds since 1970. */
+  readonly writtenAtMs: string;
   delete(key: string): Result<void>;
   /** Deletes up to `limit` idle sessions and returns their keys. */
   expire(idleMs: number, which: "all" | "unnamed", limit: number): Result<string[]>;
@@ -53,8 +68,8 @@ export interface Database {
 /** Ledger entries are indexed by this, since a name may be too long for an index, or hold a secret. */
 export const hashName = (name: string): string => hash("sha256", name, "base64url");
 
-/** The scripts that bring a database at `version` up to date. Script n makes version n + 1, and never changes. */
-export function pendingMigrations(migrations: readonly string[], version: number): readonly string[] {
+/** The steps that bring a database at `version` up to date. Step n makes version n + 1, and never changes. */
+export function pendingMigrations<Step>(migrations: readonly Step[], version: number): readonly Step[] {
   if (version <= migrations.length) return migrations.slice(version);
   throw new EngineError(
     "storage",

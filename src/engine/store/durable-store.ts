@@ -1,9 +1,11 @@
 import { EngineError, ForebearError } from "../../errors.js";
 import { applyGrowth, type Growth, growthSince } from "../graph/growth.js";
 import type { Ledger, SessionKey } from "../ledger.js";
+import type { RowSource } from "../listing.js";
 import { RecentCache } from "../recent-cache.js";
 import type { Cursor, Database, NewEntry, SessionRow } from "./database.js";
 import { ledgerTable, sessionRow } from "./database-ledger.js";
+import { databaseRows, decisionColumns } from "./database-rows.js";
 import { idleMilliseconds, startRetention } from "./retention.js";
 import { type Change, SessionState } from "./session-state.js";
 import { requirePositive, type Store, type StoreOptions, type Update } from "./store.js";
@@ -38,12 +40,13 @@ function newReplica(incarnation?: string): Replica {
   return { state, incarnation: state.incarnation, length: 0 };
 }
 
-function encodeEntry(entry: Entry): NewEntry {
-  const { unbind, owner, binding, facts } = entry.change ?? {};
+function encodeEntry(entry: Entry, { tenant }: SessionRow): NewEntry {
+  const { unbind, owner, binding, facts, decision } = entry.change ?? {};
   return {
     json: JSON.stringify(entry),
     fence: [unbind, owner, binding, facts].some((field) => field !== undefined),
     unnamed: binding && binding.unnamed === true,
+    decision: decision && decisionColumns(decision.json, tenant, Date.now()),
   };
 }
 
@@ -75,6 +78,7 @@ export class DurableStore implements Store {
     ledgerTable((work) => this.#run(work)),
     this,
   );
+  readonly rows: RowSource = databaseRows((work) => this.#run(work));
   readonly #database: Database;
   readonly #cache: RecentCache<Replica>;
   /** The last work queued on each session. Taking turns hides a graph's unwritten nodes from every reader. */
@@ -178,7 +182,9 @@ export class DurableStore implements Store {
     if (!growth && !change) return freshness === "current" ? result : RETRY;
     let length: number | undefined;
     try {
-      length = await this.#call((database) => database.append(row, replica, encodeEntry({ growth, change })));
+      length = await this.#call((database) =>
+        database.append(row, replica, encodeEntry({ growth, change }, row)),
+      );
     } finally {
       // Unless this entry came next in the log, the graph must take it in the log's order.
       if (length !== replica.length + 1) graph.truncate(before);

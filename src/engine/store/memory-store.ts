@@ -1,5 +1,7 @@
 import type { Ledger, SessionKey } from "../ledger.js";
 import { warnOfUnknownOptions } from "../unknown-options.js";
+import type { RowQuery, RowSource } from "../listing.js";
+import { type KeptSession, memoryRows } from "./memory-rows.js";
 import { idleMilliseconds, startRetention } from "./retention.js";
 import { SessionState } from "./session-state.js";
 import type { Store, StoreOptions, Update } from "./store.js";
@@ -8,6 +10,8 @@ import { tableLedger } from "./table-ledger.js";
 interface Kept {
   state?: SessionState;
   ledger?: Map<string, string>;
+  /** When each decision was first stored, by its id. */
+  decidedAt?: Map<string, number>;
   writtenAt: number;
 }
 
@@ -29,6 +33,8 @@ class MemoryStore implements Store {
     this,
   );
 
+  readonly rows: RowSource = memoryRows((query) => this.#sessions(query));
+
   constructor(options: StoreOptions) {
     this.#stopRetention = startRetention(this, options);
   }
@@ -44,6 +50,7 @@ class MemoryStore implements Store {
       const { result, change } = update(state);
       if (change) state.apply(change);
       if (change || state.graph.nodes.length > before.nodes) this.#write(key).state = state;
+      if (change?.decision) this.#noteTime(key, change.decision.id);
       return result;
     } catch (error) {
       state.graph.truncate(before);
@@ -82,6 +89,27 @@ class MemoryStore implements Store {
 
   #find({ tenant, id }: SessionKey): Kept | undefined {
     return this.#tenants.get(tenant)?.get(id);
+  }
+
+  #noteTime(key: SessionKey, decisionId: string): void {
+    const times = (this.#write(key).decidedAt ??= new Map());
+    if (!times.has(decisionId)) times.set(decisionId, Date.now());
+  }
+
+  #sessions(query: RowQuery): KeptSession[] {
+    const only = <Value>(map: Map<string, Value>, key: string | undefined): [string, Value][] =>
+      key === undefined ? [...map] : map.has(key) ? [[key, map.get(key) as Value]] : [];
+    return only(this.#tenants, query.tenant).flatMap(([tenant, sessions]) =>
+      only(sessions, query.sessionId).map(([id, { state, decidedAt, writtenAt }]) => ({
+        tenant,
+        id,
+        writtenAt,
+        decisions: [...(state?.decisions ?? [])].map(([key, json]) => ({
+          json,
+          at: decidedAt?.get(key) ?? writtenAt,
+        })),
+      })),
+    );
   }
 
   #readLedger(session: SessionKey, keys: readonly string[]): (string | undefined)[] {

@@ -1,5 +1,6 @@
 import { EngineError } from "../../errors.js";
 import type { Ledger, SessionKey } from "../ledger.js";
+import type { RowSource } from "../listing.js";
 import type { Change, SessionState } from "./session-state.js";
 
 /**
@@ -24,6 +25,8 @@ export interface Store {
   delete(key: SessionKey, routine?: boolean): void | Promise<void>;
   /** @internal What `prune` does, for all sessions or the unnamed ones. */
   expire(idleMs: number, which: "all" | "unnamed"): Promise<number>;
+  /** @internal What lists are made from. */
+  readonly rows: RowSource;
   /** @internal Whether sessions outlive this process. */
   readonly durable: boolean;
   /** @internal Fails unless the store can be reached. */

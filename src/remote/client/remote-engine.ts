@@ -1,7 +1,9 @@
 import type { Binding, Engine, EngineSession, SessionRecord } from "../../engine/engine.js";
 import type { Ledger, SessionKey } from "../../engine/ledger.js";
+import type { ListedDecision, ListedSession, ListQuery, Page } from "../../engine/listing.js";
 import { EngineError } from "../../errors.js";
 import { Engine as EngineService } from "../generated/forebear/v1/engine_pb.js";
+import { fromDecisionPage, fromSessionPage } from "../wire/listing.js";
 import { Connection, hasCode, IDEMPOTENT } from "./connection.js";
 import { ForebearSession } from "./forebear-session.js";
 import { remoteLedger } from "./ledger.js";
@@ -44,6 +46,18 @@ class RemoteEngine implements Engine {
       return received;
     });
     return pieces.length > 0 ? JSON.parse(Buffer.concat(pieces).toString()) : undefined;
+  }
+
+  listSessions(query: ListQuery): Promise<Page<ListedSession>> {
+    return this.#required("list sessions", () =>
+      this.#connection.call(EngineService.method.listSessions, query, IDEMPOTENT).then(fromSessionPage),
+    );
+  }
+
+  listDecisions(query: ListQuery): Promise<Page<ListedDecision>> {
+    return this.#required("list decisions", () =>
+      this.#connection.call(EngineService.method.listDecisions, query, IDEMPOTENT).then(fromDecisionPage),
+    );
   }
 
   async deleteSession({ id }: SessionKey): Promise<void> {

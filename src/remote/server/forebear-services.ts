@@ -5,6 +5,7 @@ import type { Input, Snapshot } from "../../engine/engine.js";
 import { reject } from "../../engine/graph/snapshot-rules.js";
 import type { Caller, Terms } from "../../engine/host.js";
 import type { Ledger, SessionKey } from "../../engine/ledger.js";
+import { pageOfDecisions, pageOfSessions } from "../../engine/listing.js";
 import { EngineError } from "../../errors.js";
 import {
   type CheckRequest,
@@ -16,6 +17,7 @@ import {
 } from "../generated/forebear/v1/engine_pb.js";
 import { fromAction, fromFacts } from "../wire/actions.js";
 import { fromEdge, fromEvent, toGraph } from "../wire/graph.js";
+import { fromQuery, toDecisionPage } from "../wire/listing.js";
 import { MIB } from "../wire/method.js";
 import { toRuling } from "../wire/rulings.js";
 import { type Identity, ROLES, requireRole } from "./identity.js";
@@ -171,8 +173,10 @@ function addEngine(router: Router, sessions: Sessions, proxy: HttpProxy): void {
 
   router.stream(
     method.readSession,
-    { role: ROLES.reader, maxRequestBytes },
-    async function* ([session], caller) {
+    { role: undefined, maxRequestBytes },
+    async function* ([session], identity) {
+      const caller = identity.roles.includes(ROLES.auditor) ? { ...identity, admin: true } : identity;
+      requireRole(caller, ROLES.reader, "call ReadSession");
       const record = await host.read(...target(caller, session));
       if (!record) return;
       // EndSession drops the owner and keeps the graph. That must not hand a whole conversation to the next comer.
@@ -194,6 +198,17 @@ function addEngine(router: Router, sessions: Sessions, proxy: HttpProxy): void {
     await host.delete(...target(caller, session), routine);
     return {};
   });
+}
+
+function addLists(router: Router, { rows }: Sessions): void {
+  const { listSessions, listDecisions } = Engine.method;
+  router.unary(listSessions, { role: ROLES.auditor }, async (query, { tenant }) => {
+    const { items, next } = await pageOfSessions(rows, { ...fromQuery(query), tenant });
+    return { items: items.filter(({ id }) => id !== DEFAULT_POLICY_SESSION), next };
+  });
+  router.unary(listDecisions, { role: ROLES.auditor }, async (query, { tenant }) =>
+    toDecisionPage(await pageOfDecisions(rows, { ...fromQuery(query), tenant })),
+  );
 }
 
 function addLedger(router: Router, sessions: Sessions): void {
@@ -241,5 +256,6 @@ function addLedger(router: Router, sessions: Sessions): void {
 
 export function addForebearServices(router: Router, sessions: Sessions, proxy: HttpProxy): void {
   addEngine(router, sessions, proxy);
+  addLists(router, sessions);
   addLedger(router, sessions);
 }

@@ -1,10 +1,11 @@
 import { EngineError } from "../../errors.js";
 
-/** The roles that SASY's protocol gives a meaning. Any other is only for policies to read. */
+/** The roles that have a meaning here; all but `auditor` are SASY's. Any other is only for policies to read. */
 export const ROLES = {
   user: "reference-monitor-user",
   writer: "observability-writer",
   reader: "observability-reader",
+  auditor: "forebear-auditor",
   admin: "admin",
   proxy: "service-proxy",
 } as const;

@@ -1,6 +1,8 @@
 import { hash } from "node:crypto";
 import { type Caller, type Fallback, SessionHost, type Terms } from "../../engine/host.js";
+import type { RowSource } from "../../engine/listing.js";
 import { RecentCache } from "../../engine/recent-cache.js";
+import { memoryStore } from "../../engine/store/memory-store.js";
 import { EngineError } from "../../errors.js";
 import { compileUploadedPolicy } from "../../policy/compile.js";
 import type { Action, Fact, Policy, PolicyContext, PolicyQuery, Ruling } from "../../policy/types.js";
@@ -26,6 +28,7 @@ Unauthorized(idx) :- Actions(idx, _).
 /** What every service works with: the stored sessions, and the rules on which policies may judge them. */
 export class Sessions {
   readonly host: SessionHost;
+  readonly rows: RowSource;
   readonly limits: ServerLimits;
   readonly #options: ServeOptions;
   readonly #log: Log;
@@ -51,10 +54,12 @@ export class Sessions {
       evaluationMs,
       compileMs,
     } = limits;
+    const { store = memoryStore() } = options;
+    this.rows = store.rows;
     this.host = new SessionHost({
       compile: (source) =>
         this.#governed(compileUploadedPolicy(source, { limits: { compileMs, timeoutMs: evaluationMs } })),
-      store: options.store,
+      store,
       credentials: options.credentials,
       limits: { maxNodes, maxBytes, maxSliceEdges, evaluationMs },
       pinnedPolicy: this.#pinned,

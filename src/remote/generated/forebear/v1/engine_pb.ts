@@ -24,7 +24,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file forebear/v1/engine.proto.
  */
 export const file_forebear_v1_engine: GenFile = /*@__PURE__*/
-  fileDesc("Chhmb3JlYmVhci92MS9lbmdpbmUucHJvdG8SC2ZvcmViZWFyLnYxIgcKBUVtcHR5Ii0KCElkZW50aXR5EhEKCXByaW5jaXBhbBgBIAEoCRIOCgZ0ZW5hbnQYAiABKAkiLQoKU2Vzc2lvblJlZhIKCgJpZBgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoCSKJAQoFVGVybXMSFQoNcG9saWN5X3NvdXJjZRgBIAEoCRIwCgVmYWN0cxgCIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0EhMKBmVudGl0eRgDIAEoCUgAiAEBEhcKD2N1c3RvbV9mdW5jdG9ycxgEIAMoCUIJCgdfZW50aXR5IlMKC0JpbmRSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkSIQoFdGVybXMYAiABKAsyEi5mb3JlYmVhci52MS5UZXJtcxINCgVuYW1lZBgDIAEoCCJeCgxCaW5kUmVzcG9uc2USJwoIaWRlbnRpdHkYASABKAsyFS5mb3JlYmVhci52MS5JZGVudGl0eRITCgtpbmNhcm5hdGlvbhgCIAEoCRIQCgh0ZXJtc19pZBgDIAEoCSImCgZQcmVmaXgSDAoEbm9kZRgBIAEoCRIOCgZsZW5ndGgYAiABKA0iQAoFSW5wdXQSDgoGc291cmNlGAEgASgJEicKCmF0dHJpYnV0ZXMYAiABKAsyEy5vYnNlcnZhYmlsaXR5LkVkZ2UixgEKCFNuYXBzaG90EiMKBWV2ZW50GAEgASgLMhQub2JzZXJ2YWJpbGl0eS5FdmVudBIUCgdiYXNlX2lkGAIgASgJSACIAQESGQoMY29udGVudF9oYXNoGAMgASgMSAGIAQESIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4EiIKBmlucHV0cxgFIAMoCzISLmZvcmViZWFyLnYxLklucHV0QgoKCF9iYXNlX2lkQg8KDV9jb250ZW50X2hhc2gikgEKDlJlc29sdmVSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEigKCXNuYXBzaG90cxgCIAMoCzIVLmZvcmViZWFyLnYxLlNuYXBzaG90EhoKDWRlY2lzaW9uX2pzb24YAyABKAlIAIgBAUIQCg5fZGVjaXNpb25fanNvbiJqCgxUYWludFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSIAoEZnJvbRgCIAEoCzISLm9ic2VydmFiaWxpdHkuSURzEg4KBmV4Y2VwdBgDIAMoCSJICg1RdW90ZXNSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEg0KBXRleHRzGAIgAygJIjEKBVF1b3RlEgwKBG5vZGUYASABKAkSDQoFc3RhcnQYAiABKA0SCwoDZW5kGAMgASgNIiwKBlF1b3RlcxIiCgZxdW90ZXMYASADKAsyEi5mb3JlYmVhci52MS5RdW90ZSI0Cg5RdW90ZXNSZXNwb25zZRIiCgV0ZXh0cxgBIAMoCzITLmZvcmViZWFyLnYxLlF1b3RlcyLKAQoMQ2hlY2tSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEhAKCHRlcm1zX2lkGAIgASgJEiEKBXRlcm1zGAMgASgLMhIuZm9yZWJlYXIudjEuVGVybXMSIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4Eg4KBmlucHV0cxgFIAMoCRImCgdhY3Rpb25zGAYgAygLMhUucG9saWN5X2VuZ2luZS5BY3Rpb24iiAEKC1NlbmRSZXF1ZXN0EigKBWNoZWNrGAEgASgLMhkuZm9yZWJlYXIudjEuQ2hlY2tSZXF1ZXN0Eh0KB3JlcXVlc3QYAiABKAsyDC5CYXNlUmVxdWVzdBIwCgVmYWN0cxgDIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0Ij8KBUNhdXNlEgwKBG5vZGUYASABKAkSEQoEdG9vbBgCIAEoCUgAiAEBEgwKBHBhdGgYAyADKAlCBwoFX3Rvb2wiMAoEUnVsZRIRCgRmaWxlGAEgASgJSACIAQESDAoEbGluZRgCIAEoDUIHCgVfZmlsZSKUAQoGUmVhc29uEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIfCgRydWxlGAMgASgLMhEuZm9yZWJlYXIudjEuUnVsZRIiCgZjYXVzZXMYBCADKAsyEi5mb3JlYmVhci52MS5DYXVzZRImCgthbGxvd19ydWxlcxgFIAMoCzIRLmZvcmViZWFyLnYxLlJ1bGUi6gEKBk9yaWdpbhIMCgRwYXRoGAEgASgJEg0KBXZhbHVlGAIgASgJEgwKBGtpbmQYAyABKAkSEQoEbm9kZRgEIAEoCUgAiAEBEhEKBHRvb2wYBSABKAlIAYgBARITCgZhdXRob3IYBiABKAlIAogBARIPCgd0cnVzdGVkGAcgASgIEg0KBXRydXN0GAggASgJEhQKB2V4Y2VycHQYCSABKAlIA4gBARIOCgZyZWFzb24YCiABKAkSCwoDa2V5GAsgASgJQgcKBV9ub2RlQgcKBV90b29sQgkKB19hdXRob3JCCgoIX2V4Y2VycHQiuQEKBlJ1bGluZxIlCgd2ZXJkaWN0GAEgASgOMhQuZm9yZWJlYXIudjEuVmVyZGljdBIkCgdyZWFzb25zGAIgAygLMhMuZm9yZWJlYXIudjEuUmVhc29uEhMKC3N1Z2dlc3Rpb25zGAMgAygJEhIKCnRyYW5zZm9ybXMYBCADKAkSEwoLcGFzc3Rocm91Z2gYBSABKAgSJAoHb3JpZ2lucxgGIAMoCzITLmZvcmViZWFyLnYxLk9yaWdpbiI1Cg1DaGVja1Jlc3BvbnNlEiQKB3J1bGluZ3MYASADKAsyEy5mb3JlYmVhci52MS5SdWxpbmcibAoMU2xpY2VSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEgwKBG5vZGUYAiABKAkSFgoJbWF4X2RlcHRoGAMgASgNSACIAQFCDAoKX21heF9kZXB0aCJWChNTYXZlRGVjaXNpb25SZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEhUKDWRlY2lzaW9uX2pzb24YAiABKAkiSgoNRGVsZXRlUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIPCgdyb3V0aW5lGAIgASgIIhUKBVBpZWNlEgwKBGRhdGEYASABKAwiIwoFRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJIi4KB0VudHJpZXMSIwoHZW50cmllcxgBIAMoCzISLmZvcmViZWFyLnYxLkVudHJ5IiUKBVZhbHVlEhIKBXZhbHVlGAEgASgJSACIAQFCCAoGX3ZhbHVlIiwKBlZhbHVlcxIiCgZ2YWx1ZXMYASADKAsyEi5mb3JlYmVhci52MS5WYWx1ZSJbCgxFbnRyeVJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSIQoFZW50cnkYAiABKAsyEi5mb3JlYmVhci52MS5FbnRyeSJFCgtSZWFkUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIMCgRrZXlzGAIgAygJIkcKC0xpc3RSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEg4KBnByZWZpeBgCIAEoCSI0CgZDaGFyZ2USCwoDa2V5GAEgASgJEg4KBmFtb3VudBgCIAEoARINCgVsaW1pdBgDIAEoASJuCgxTcGVuZFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSJAoHY2hhcmdlcxgCIAMoCzITLmZvcmViZWFyLnYxLkNoYXJnZRIOCgZ1bmxlc3MYAyADKAkqWAoHVmVyZGljdBIXChNWRVJESUNUX1VOU1BFQ0lGSUVEEAASEQoNVkVSRElDVF9BTExPVxABEhAKDFZFUkRJQ1RfREVOWRACEg8KC1ZFUkRJQ1RfQVNLEAMyrgUKBkVuZ2luZRI1CghJZGVudGlmeRISLmZvcmViZWFyLnYxLkVtcHR5GhUuZm9yZWJlYXIudjEuSWRlbnRpdHkSOwoEQmluZBIYLmZvcmViZWFyLnYxLkJpbmRSZXF1ZXN0GhkuZm9yZWJlYXIudjEuQmluZFJlc3BvbnNlEjoKB1Jlc29sdmUSGy5mb3JlYmVhci52MS5SZXNvbHZlUmVxdWVzdBoSLm9ic2VydmFiaWxpdHkuSURzEjsKCkNhcnJ5VGFpbnQSGS5mb3JlYmVhci52MS5UYWludFJlcXVlc3QaEi5mb3JlYmVhci52MS5WYWx1ZRJFCgpGaW5kUXVvdGVzEhouZm9yZWJlYXIudjEuUXVvdGVzUmVxdWVzdBobLmZvcmViZWFyLnYxLlF1b3Rlc1Jlc3BvbnNlEj4KBUNoZWNrEhkuZm9yZWJlYXIudjEuQ2hlY2tSZXF1ZXN0GhouZm9yZWJlYXIudjEuQ2hlY2tSZXNwb25zZRIxCgRTZW5kEhguZm9yZWJlYXIudjEuU2VuZFJlcXVlc3QaDS5IVFRQUmVzcG9uc2UwARI4CgVTbGljZRIZLmZvcmViZWFyLnYxLlNsaWNlUmVxdWVzdBoULm9ic2VydmFiaWxpdHkuR3JhcGgSRAoMU2F2ZURlY2lzaW9uEiAuZm9yZWJlYXIudjEuU2F2ZURlY2lzaW9uUmVxdWVzdBoSLmZvcmViZWFyLnYxLkVtcHR5EjwKC1JlYWRTZXNzaW9uEhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhoSLmZvcmViZWFyLnYxLlBpZWNlMAESPwoNRGVsZXRlU2Vzc2lvbhIaLmZvcmViZWFyLnYxLkRlbGV0ZVJlcXVlc3QaEi5mb3JlYmVhci52MS5FbXB0eTKdAgoGTGVkZ2VyEjYKBUNsYWltEhkuZm9yZWJlYXIudjEuRW50cnlSZXF1ZXN0GhIuZm9yZWJlYXIudjEuVmFsdWUSNAoDUHV0EhkuZm9yZWJlYXIudjEuRW50cnlSZXF1ZXN0GhIuZm9yZWJlYXIudjEuRW1wdHkSNQoEUmVhZBIYLmZvcmViZWFyLnYxLlJlYWRSZXF1ZXN0GhMuZm9yZWJlYXIudjEuVmFsdWVzEjYKBExpc3QSGC5mb3JlYmVhci52MS5MaXN0UmVxdWVzdBoULmZvcmViZWFyLnYxLkVudHJpZXMSNgoFU3BlbmQSGS5mb3JlYmVhci52MS5TcGVuZFJlcXVlc3QaEi5mb3JlYmVhci52MS5WYWx1ZWIGcHJvdG8z", [file_sasy_observability, file_sasy_policy_engine, file_sasy_reference_monitor]);
+  fileDesc("Chhmb3JlYmVhci92MS9lbmdpbmUucHJvdG8SC2ZvcmViZWFyLnYxIgcKBUVtcHR5Ii0KCElkZW50aXR5EhEKCXByaW5jaXBhbBgBIAEoCRIOCgZ0ZW5hbnQYAiABKAkiLQoKU2Vzc2lvblJlZhIKCgJpZBgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoCSKJAQoFVGVybXMSFQoNcG9saWN5X3NvdXJjZRgBIAEoCRIwCgVmYWN0cxgCIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0EhMKBmVudGl0eRgDIAEoCUgAiAEBEhcKD2N1c3RvbV9mdW5jdG9ycxgEIAMoCUIJCgdfZW50aXR5IlMKC0JpbmRSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkSIQoFdGVybXMYAiABKAsyEi5mb3JlYmVhci52MS5UZXJtcxINCgVuYW1lZBgDIAEoCCJeCgxCaW5kUmVzcG9uc2USJwoIaWRlbnRpdHkYASABKAsyFS5mb3JlYmVhci52MS5JZGVudGl0eRITCgtpbmNhcm5hdGlvbhgCIAEoCRIQCgh0ZXJtc19pZBgDIAEoCSImCgZQcmVmaXgSDAoEbm9kZRgBIAEoCRIOCgZsZW5ndGgYAiABKA0iQAoFSW5wdXQSDgoGc291cmNlGAEgASgJEicKCmF0dHJpYnV0ZXMYAiABKAsyEy5vYnNlcnZhYmlsaXR5LkVkZ2UixgEKCFNuYXBzaG90EiMKBWV2ZW50GAEgASgLMhQub2JzZXJ2YWJpbGl0eS5FdmVudBIUCgdiYXNlX2lkGAIgASgJSACIAQESGQoMY29udGVudF9oYXNoGAMgASgMSAGIAQESIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4EiIKBmlucHV0cxgFIAMoCzISLmZvcmViZWFyLnYxLklucHV0QgoKCF9iYXNlX2lkQg8KDV9jb250ZW50X2hhc2gikgEKDlJlc29sdmVSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEigKCXNuYXBzaG90cxgCIAMoCzIVLmZvcmViZWFyLnYxLlNuYXBzaG90EhoKDWRlY2lzaW9uX2pzb24YAyABKAlIAIgBAUIQCg5fZGVjaXNpb25fanNvbiJqCgxUYWludFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSIAoEZnJvbRgCIAEoCzISLm9ic2VydmFiaWxpdHkuSURzEg4KBmV4Y2VwdBgDIAMoCSJICg1RdW90ZXNSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEg0KBXRleHRzGAIgAygJIjEKBVF1b3RlEgwKBG5vZGUYASABKAkSDQoFc3RhcnQYAiABKA0SCwoDZW5kGAMgASgNIiwKBlF1b3RlcxIiCgZxdW90ZXMYASADKAsyEi5mb3JlYmVhci52MS5RdW90ZSI0Cg5RdW90ZXNSZXNwb25zZRIiCgV0ZXh0cxgBIAMoCzITLmZvcmViZWFyLnYxLlF1b3RlcyLKAQoMQ2hlY2tSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEhAKCHRlcm1zX2lkGAIgASgJEiEKBXRlcm1zGAMgASgLMhIuZm9yZWJlYXIudjEuVGVybXMSIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4Eg4KBmlucHV0cxgFIAMoCRImCgdhY3Rpb25zGAYgAygLMhUucG9saWN5X2VuZ2luZS5BY3Rpb24iiAEKC1NlbmRSZXF1ZXN0EigKBWNoZWNrGAEgASgLMhkuZm9yZWJlYXIudjEuQ2hlY2tSZXF1ZXN0Eh0KB3JlcXVlc3QYAiABKAsyDC5CYXNlUmVxdWVzdBIwCgVmYWN0cxgDIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0Ij8KBUNhdXNlEgwKBG5vZGUYASABKAkSEQoEdG9vbBgCIAEoCUgAiAEBEgwKBHBhdGgYAyADKAlCBwoFX3Rvb2wiMAoEUnVsZRIRCgRmaWxlGAEgASgJSACIAQESDAoEbGluZRgCIAEoDUIHCgVfZmlsZSKUAQoGUmVhc29uEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIfCgRydWxlGAMgASgLMhEuZm9yZWJlYXIudjEuUnVsZRIiCgZjYXVzZXMYBCADKAsyEi5mb3JlYmVhci52MS5DYXVzZRImCgthbGxvd19ydWxlcxgFIAMoCzIRLmZvcmViZWFyLnYxLlJ1bGUi6gEKBk9yaWdpbhIMCgRwYXRoGAEgASgJEg0KBXZhbHVlGAIgASgJEgwKBGtpbmQYAyABKAkSEQoEbm9kZRgEIAEoCUgAiAEBEhEKBHRvb2wYBSABKAlIAYgBARITCgZhdXRob3IYBiABKAlIAogBARIPCgd0cnVzdGVkGAcgASgIEg0KBXRydXN0GAggASgJEhQKB2V4Y2VycHQYCSABKAlIA4gBARIOCgZyZWFzb24YCiABKAkSCwoDa2V5GAsgASgJQgcKBV9ub2RlQgcKBV90b29sQgkKB19hdXRob3JCCgoIX2V4Y2VycHQiuQEKBlJ1bGluZxIlCgd2ZXJkaWN0GAEgASgOMhQuZm9yZWJlYXIudjEuVmVyZGljdBIkCgdyZWFzb25zGAIgAygLMhMuZm9yZWJlYXIudjEuUmVhc29uEhMKC3N1Z2dlc3Rpb25zGAMgAygJEhIKCnRyYW5zZm9ybXMYBCADKAkSEwoLcGFzc3Rocm91Z2gYBSABKAgSJAoHb3JpZ2lucxgGIAMoCzITLmZvcmViZWFyLnYxLk9yaWdpbiI1Cg1DaGVja1Jlc3BvbnNlEiQKB3J1bGluZ3MYASADKAsyEy5mb3JlYmVhci52MS5SdWxpbmcibAoMU2xpY2VSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEgwKBG5vZGUYAiABKAkSFgoJbWF4X2RlcHRoGAMgASgNSACIAQFCDAoKX21heF9kZXB0aCJWChNTYXZlRGVjaXNpb25SZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEhUKDWRlY2lzaW9uX2pzb24YAiABKAkiSgoNRGVsZXRlUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIPCgdyb3V0aW5lGAIgASgIIqQCCglMaXN0UXVlcnkSFwoKc2Vzc2lvbl9pZBgBIAEoCUgAiAEBEhgKC2RlY2lzaW9uX2lkGAIgASgJSAGIAQESEQoEdG9vbBgDIAEoCUgCiAEBEhQKB3ZlcmRpY3QYBCABKAlIA4gBARIPCgd3YWl0aW5nGAUgASgIEhIKBXNpbmNlGAYgASgBSASIAQESEgoFdW50aWwYByABKAFIBYgBARISCgVsaW1pdBgIIAEoAUgGiAEBEhIKBWFmdGVyGAkgASgJSAeIAQFCDQoLX3Nlc3Npb25faWRCDgoMX2RlY2lzaW9uX2lkQgcKBV90b29sQgoKCF92ZXJkaWN0QggKBl9zaW5jZUIICgZfdW50aWxCCAoGX2xpbWl0QggKBl9hZnRlciJ0Cg1MaXN0ZWRTZXNzaW9uEg4KBnRlbmFudBgBIAEoCRIKCgJpZBgCIAEoCRISCgp3cml0dGVuX2F0GAMgASgJEhEKCWRlY2lzaW9ucxgEIAEoDRIPCgdkZW5pYWxzGAUgASgNEg8KB3dhaXRpbmcYBiABKA0iVAoLU2Vzc2lvblBhZ2USKQoFaXRlbXMYASADKAsyGi5mb3JlYmVhci52MS5MaXN0ZWRTZXNzaW9uEhEKBG5leHQYAiABKAlIAIgBAUIHCgVfbmV4dCI+CgxEZWNpc2lvblBhZ2USEgoKaXRlbXNfanNvbhgBIAMoCRIRCgRuZXh0GAIgASgJSACIAQFCBwoFX25leHQiFQoFUGllY2USDAoEZGF0YRgBIAEoDCIjCgVFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAkiLgoHRW50cmllcxIjCgdlbnRyaWVzGAEgAygLMhIuZm9yZWJlYXIudjEuRW50cnkiJQoFVmFsdWUSEgoFdmFsdWUYASABKAlIAIgBAUIICgZfdmFsdWUiLAoGVmFsdWVzEiIKBnZhbHVlcxgBIAMoCzISLmZvcmViZWFyLnYxLlZhbHVlIlsKDEVudHJ5UmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIhCgVlbnRyeRgCIAEoCzISLmZvcmViZWFyLnYxLkVudHJ5IkUKC1JlYWRSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEgwKBGtleXMYAiADKAkiRwoLTGlzdFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSDgoGcHJlZml4GAIgASgJIjQKBkNoYXJnZRILCgNrZXkYASABKAkSDgoGYW1vdW50GAIgASgBEg0KBWxpbWl0GAMgASgBIm4KDFNwZW5kUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIkCgdjaGFyZ2VzGAIgAygLMhMuZm9yZWJlYXIudjEuQ2hhcmdlEg4KBnVubGVzcxgDIAMoCSpYCgdWZXJkaWN0EhcKE1ZFUkRJQ1RfVU5TUEVDSUZJRUQQABIRCg1WRVJESUNUX0FMTE9XEAESEAoMVkVSRElDVF9ERU5ZEAISDwoLVkVSRElDVF9BU0sQAzK0BgoGRW5naW5lEjUKCElkZW50aWZ5EhIuZm9yZWJlYXIudjEuRW1wdHkaFS5mb3JlYmVhci52MS5JZGVudGl0eRI7CgRCaW5kEhguZm9yZWJlYXIudjEuQmluZFJlcXVlc3QaGS5mb3JlYmVhci52MS5CaW5kUmVzcG9uc2USOgoHUmVzb2x2ZRIbLmZvcmViZWFyLnYxLlJlc29sdmVSZXF1ZXN0GhIub2JzZXJ2YWJpbGl0eS5JRHMSOwoKQ2FycnlUYWludBIZLmZvcmViZWFyLnYxLlRhaW50UmVxdWVzdBoSLmZvcmViZWFyLnYxLlZhbHVlEkUKCkZpbmRRdW90ZXMSGi5mb3JlYmVhci52MS5RdW90ZXNSZXF1ZXN0GhsuZm9yZWJlYXIudjEuUXVvdGVzUmVzcG9uc2USPgoFQ2hlY2sSGS5mb3JlYmVhci52MS5DaGVja1JlcXVlc3QaGi5mb3JlYmVhci52MS5DaGVja1Jlc3BvbnNlEjEKBFNlbmQSGC5mb3JlYmVhci52MS5TZW5kUmVxdWVzdBoNLkhUVFBSZXNwb25zZTABEjgKBVNsaWNlEhkuZm9yZWJlYXIudjEuU2xpY2VSZXF1ZXN0GhQub2JzZXJ2YWJpbGl0eS5HcmFwaBJECgxTYXZlRGVjaXNpb24SIC5mb3JlYmVhci52MS5TYXZlRGVjaXNpb25SZXF1ZXN0GhIuZm9yZWJlYXIudjEuRW1wdHkSPAoLUmVhZFNlc3Npb24SFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmGhIuZm9yZWJlYXIudjEuUGllY2UwARI/Cg1EZWxldGVTZXNzaW9uEhouZm9yZWJlYXIudjEuRGVsZXRlUmVxdWVzdBoSLmZvcmViZWFyLnYxLkVtcHR5EkAKDExpc3RTZXNzaW9ucxIWLmZvcmViZWFyLnYxLkxpc3RRdWVyeRoYLmZvcmViZWFyLnYxLlNlc3Npb25QYWdlEkIKDUxpc3REZWNpc2lvbnMSFi5mb3JlYmVhci52MS5MaXN0UXVlcnkaGS5mb3JlYmVhci52MS5EZWNpc2lvblBhZ2UynQIKBkxlZGdlchI2CgVDbGFpbRIZLmZvcmViZWFyLnYxLkVudHJ5UmVxdWVzdBoSLmZvcmViZWFyLnYxLlZhbHVlEjQKA1B1dBIZLmZvcmViZWFyLnYxLkVudHJ5UmVxdWVzdBoSLmZvcmViZWFyLnYxLkVtcHR5EjUKBFJlYWQSGC5mb3JlYmVhci52MS5SZWFkUmVxdWVzdBoTLmZvcmViZWFyLnYxLlZhbHVlcxI2CgRMaXN0EhguZm9yZWJlYXIudjEuTGlzdFJlcXVlc3QaFC5mb3JlYmVhci52MS5FbnRyaWVzEjYKBVNwZW5kEhkuZm9yZWJlYXIudjEuU3BlbmRSZXF1ZXN0GhIuZm9yZWJlYXIudjEuVmFsdWViBnByb3RvMw", [file_sasy_observability, file_sasy_policy_engine, file_sasy_reference_monitor]);
 
 /**
  * @generated from message forebear.v1.Empty
@@ -784,6 +784,165 @@ export const DeleteRequestSchema: GenMessage<DeleteRequest> = /*@__PURE__*/
   messageDesc(file_forebear_v1_engine, 25);
 
 /**
+ * Each field that is set must hold. A session matches those about decisions if one of its decisions does.
+ *
+ * @generated from message forebear.v1.ListQuery
+ */
+export type ListQuery = Message<"forebear.v1.ListQuery"> & {
+  /**
+   * @generated from field: optional string session_id = 1;
+   */
+  sessionId?: string | undefined;
+
+  /**
+   * @generated from field: optional string decision_id = 2;
+   */
+  decisionId?: string | undefined;
+
+  /**
+   * @generated from field: optional string tool = 3;
+   */
+  tool?: string | undefined;
+
+  /**
+   * "allow", "deny" or "ask".
+   *
+   * @generated from field: optional string verdict = 4;
+   */
+  verdict?: string | undefined;
+
+  /**
+   * Only requests for approval that paused a run and have no answer.
+   *
+   * @generated from field: bool waiting = 5;
+   */
+  waiting: boolean;
+
+  /**
+   * From this time and before that one, in milliseconds since 1970.
+   *
+   * @generated from field: optional double since = 6;
+   */
+  since?: number | undefined;
+
+  /**
+   * @generated from field: optional double until = 7;
+   */
+  until?: number | undefined;
+
+  /**
+   * An integer. As a double, it reaches the engine's own validation unchanged.
+   *
+   * @generated from field: optional double limit = 8;
+   */
+  limit?: number | undefined;
+
+  /**
+   * The `next` of the page before.
+   *
+   * @generated from field: optional string after = 9;
+   */
+  after?: string | undefined;
+};
+
+/**
+ * Describes the message forebear.v1.ListQuery.
+ * Use `create(ListQuerySchema)` to create a new message.
+ */
+export const ListQuerySchema: GenMessage<ListQuery> = /*@__PURE__*/
+  messageDesc(file_forebear_v1_engine, 26);
+
+/**
+ * @generated from message forebear.v1.ListedSession
+ */
+export type ListedSession = Message<"forebear.v1.ListedSession"> & {
+  /**
+   * @generated from field: string tenant = 1;
+   */
+  tenant: string;
+
+  /**
+   * @generated from field: string id = 2;
+   */
+  id: string;
+
+  /**
+   * ISO 8601.
+   *
+   * @generated from field: string written_at = 3;
+   */
+  writtenAt: string;
+
+  /**
+   * @generated from field: uint32 decisions = 4;
+   */
+  decisions: number;
+
+  /**
+   * @generated from field: uint32 denials = 5;
+   */
+  denials: number;
+
+  /**
+   * @generated from field: uint32 waiting = 6;
+   */
+  waiting: number;
+};
+
+/**
+ * Describes the message forebear.v1.ListedSession.
+ * Use `create(ListedSessionSchema)` to create a new message.
+ */
+export const ListedSessionSchema: GenMessage<ListedSession> = /*@__PURE__*/
+  messageDesc(file_forebear_v1_engine, 27);
+
+/**
+ * @generated from message forebear.v1.SessionPage
+ */
+export type SessionPage = Message<"forebear.v1.SessionPage"> & {
+  /**
+   * @generated from field: repeated forebear.v1.ListedSession items = 1;
+   */
+  items: ListedSession[];
+
+  /**
+   * @generated from field: optional string next = 2;
+   */
+  next?: string | undefined;
+};
+
+/**
+ * Describes the message forebear.v1.SessionPage.
+ * Use `create(SessionPageSchema)` to create a new message.
+ */
+export const SessionPageSchema: GenMessage<SessionPage> = /*@__PURE__*/
+  messageDesc(file_forebear_v1_engine, 28);
+
+/**
+ * @generated from message forebear.v1.DecisionPage
+ */
+export type DecisionPage = Message<"forebear.v1.DecisionPage"> & {
+  /**
+   * Each decision as it was saved, with its tenant, time and anchor.
+   *
+   * @generated from field: repeated string items_json = 1;
+   */
+  itemsJson: string[];
+
+  /**
+   * @generated from field: optional string next = 2;
+   */
+  next?: string | undefined;
+};
+
+/**
+ * Describes the message forebear.v1.DecisionPage.
+ * Use `create(DecisionPageSchema)` to create a new message.
+ */
+export const DecisionPageSchema: GenMessage<DecisionPage> = /*@__PURE__*/
+  messageDesc(file_forebear_v1_engine, 29);
+
+/**
  * @generated from message forebear.v1.Piece
  */
 export type Piece = Message<"forebear.v1.Piece"> & {
@@ -798,7 +957,7 @@ export type Piece = Message<"forebear.v1.Piece"> & {
  * Use `create(PieceSchema)` to create a new message.
  */
 export const PieceSchema: GenMessage<Piece> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 26);
+  messageDesc(file_forebear_v1_engine, 30);
 
 /**
  * @generated from message forebear.v1.Entry
@@ -820,7 +979,7 @@ export type Entry = Message<"forebear.v1.Entry"> & {
  * Use `create(EntrySchema)` to create a new message.
  */
 export const EntrySchema: GenMessage<Entry> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 27);
+  messageDesc(file_forebear_v1_engine, 31);
 
 /**
  * @generated from message forebear.v1.Entries
@@ -837,7 +996,7 @@ export type Entries = Message<"forebear.v1.Entries"> & {
  * Use `create(EntriesSchema)` to create a new message.
  */
 export const EntriesSchema: GenMessage<Entries> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 28);
+  messageDesc(file_forebear_v1_engine, 32);
 
 /**
  * @generated from message forebear.v1.Value
@@ -854,7 +1013,7 @@ export type Value = Message<"forebear.v1.Value"> & {
  * Use `create(ValueSchema)` to create a new message.
  */
 export const ValueSchema: GenMessage<Value> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 29);
+  messageDesc(file_forebear_v1_engine, 33);
 
 /**
  * @generated from message forebear.v1.Values
@@ -871,7 +1030,7 @@ export type Values = Message<"forebear.v1.Values"> & {
  * Use `create(ValuesSchema)` to create a new message.
  */
 export const ValuesSchema: GenMessage<Values> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 30);
+  messageDesc(file_forebear_v1_engine, 34);
 
 /**
  * @generated from message forebear.v1.EntryRequest
@@ -893,7 +1052,7 @@ export type EntryRequest = Message<"forebear.v1.EntryRequest"> & {
  * Use `create(EntryRequestSchema)` to create a new message.
  */
 export const EntryRequestSchema: GenMessage<EntryRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 31);
+  messageDesc(file_forebear_v1_engine, 35);
 
 /**
  * @generated from message forebear.v1.ReadRequest
@@ -915,7 +1074,7 @@ export type ReadRequest = Message<"forebear.v1.ReadRequest"> & {
  * Use `create(ReadRequestSchema)` to create a new message.
  */
 export const ReadRequestSchema: GenMessage<ReadRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 32);
+  messageDesc(file_forebear_v1_engine, 36);
 
 /**
  * @generated from message forebear.v1.ListRequest
@@ -937,7 +1096,7 @@ export type ListRequest = Message<"forebear.v1.ListRequest"> & {
  * Use `create(ListRequestSchema)` to create a new message.
  */
 export const ListRequestSchema: GenMessage<ListRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 33);
+  messageDesc(file_forebear_v1_engine, 37);
 
 /**
  * @generated from message forebear.v1.Charge
@@ -966,7 +1125,7 @@ export type Charge = Message<"forebear.v1.Charge"> & {
  * Use `create(ChargeSchema)` to create a new message.
  */
 export const ChargeSchema: GenMessage<Charge> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 34);
+  messageDesc(file_forebear_v1_engine, 38);
 
 /**
  * @generated from message forebear.v1.SpendRequest
@@ -993,7 +1152,7 @@ export type SpendRequest = Message<"forebear.v1.SpendRequest"> & {
  * Use `create(SpendRequestSchema)` to create a new message.
  */
 export const SpendRequestSchema: GenMessage<SpendRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 35);
+  messageDesc(file_forebear_v1_engine, 39);
 
 /**
  * @generated from enum forebear.v1.Verdict
@@ -1134,6 +1293,24 @@ export const Engine: GenService<{
     methodKind: "unary";
     input: typeof DeleteRequestSchema;
     output: typeof EmptySchema;
+  },
+  /**
+   * These two list the caller's tenant, newest first.
+   *
+   * @generated from rpc forebear.v1.Engine.ListSessions
+   */
+  listSessions: {
+    methodKind: "unary";
+    input: typeof ListQuerySchema;
+    output: typeof SessionPageSchema;
+  },
+  /**
+   * @generated from rpc forebear.v1.Engine.ListDecisions
+   */
+  listDecisions: {
+    methodKind: "unary";
+    input: typeof ListQuerySchema;
+    output: typeof DecisionPageSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_forebear_v1_engine, 0);

@@ -3,6 +3,8 @@
  * - **whole**, by semi-naive iteration: recursive relations, and those that outlive the evaluation;
  * - **kept**: a relation keyed by log entry is extended by the entries that are new since the last evaluation;
  * - **on demand**: any other is solved for the values that the caller has bound, and the answers remembered.
+ *
+ * An entry whose text is unreadable has no kept rows, and reading them throws `Unreadable` instead.
  */
 
 import {
@@ -14,10 +16,10 @@ import {
   type Shape,
   type Visitor,
 } from "./ir.js";
-import { type Plan, planClause } from "./plan.js";
+import { type Caution, type Plan, planClause } from "./plan.js";
 import { type Run, remember, type Store } from "./run.js";
 import { indexKey, Table, TupleMap } from "./table.js";
-import type { Tuple } from "./values.js";
+import { type Datum, Failure, OutOfTime, type Tuple, Unreadable } from "./values.js";
 
 type Adornment = Omit<Shape, "constants">;
 
@@ -69,10 +71,13 @@ interface Group {
   tables: Map<Relation, Table>;
   /** For kept relations: how many log entries the tables cover. */
   covered: number;
+  /** For kept relations: the entries whose rows are not known, each with the problem. */
+  unread: Map<Datum, string>;
   /** Set while the group's own rules run. They read the tables as they are. */
   isGrowing: boolean;
 }
 
+const newStore = (): Store => new Map();
 const newAnswers = (): Answers => ({ table: new Table(), state: "new" });
 
 function addingTo(table: Table, run: Run): Visitor {
@@ -82,10 +87,36 @@ function addingTo(table: Table, run: Run): Visitor {
   };
 }
 
+function unreadable(id: Datum, problem: string): Unreadable {
+  const error = new Unreadable(problem);
+  error.context.push(id);
+  return error;
+}
+
+/** Whether a relation's table outlives the evaluation. */
+const lasts = ({ keyColumn, depends }: Relation): boolean =>
+  keyColumn !== undefined || !(depends & Depends.log);
+
 export class Evaluator {
   readonly #constants: Store = new Map();
   readonly #procedures = new Map<string, Procedure>();
   readonly #deltaPlans = new Map<AtomLiteral, Plan>();
+  #caution: Caution | undefined;
+  /** It alone fills the tables that last, so that they never hold a guess. */
+  #exact: Evaluator = this;
+
+  /**
+   * For evaluating although some texts are unreadable. `certain` gives rows that hold whatever those say.
+   * `possible` gives every row that may hold, or throws `Unreadable`.
+   */
+  static cautious(): Record<"exact" | "certain" | "possible", Evaluator> {
+    const [exact, certain, possible] = [new Evaluator(), new Evaluator(), new Evaluator()];
+    certain.#caution = { rows: "certain", opposite: possible.access, exact: exact.access };
+    possible.#caution = { rows: "possible", opposite: certain.access, exact: exact.access };
+    exact.#caution = { rows: "exact", opposite: exact.access, exact: exact.access };
+    certain.#exact = possible.#exact = exact;
+    return { exact, certain, possible };
+  }
 
   readonly access = (relation: Relation, shape: Shape): Access => {
     if (relation.view) return relation.view.access(shape);
@@ -93,15 +124,35 @@ export class Evaluator {
       relation.stratum || relation.depends <= Depends.context || relation.keyColumn !== undefined;
     if (!isStored || relation.inputs.size > 0) return this.#onDemand(relation, shape);
     const key = indexKey(shape.bound);
-    return { rows: (run, probe) => this.#table(relation, run).find(key, probe) };
+    const owner = lasts(relation) ? this.#exact : this;
+    const { keyColumn = -1 } = relation;
+    return {
+      rows: (run, probe) => {
+        const { tables, unread } = owner.#group(relation, run);
+        if (unread.size > 0) this.#heed(unread, shape.bound[keyColumn] ? probe[keyColumn] : undefined, run);
+        return tables.get(relation)!.find(key, probe);
+      },
+    };
   };
+
+  plan(clause: Clause, adornment: Adornment, deltaAtom?: AtomLiteral): Plan {
+    return planClause(clause, adornment, this.access, deltaAtom, this.#caution);
+  }
+
+  /** Extends a kept relation now, so that no later query has to. A rule's error waits for a query that needs it. */
+  catchUp(relation: Relation, run: Run): void {
+    try {
+      this.#group(relation, run);
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+    }
+  }
 
   procedure(relation: Relation, adornment: Adornment): Procedure {
     const name = `${relation.id} ${adornment.bound.map((isBound, column) => (isBound ? "b" : adornment.wanted[column] ? "w" : "_")).join("")}`;
     let procedure = this.#procedures.get(name);
     if (!procedure) {
-      const plan = (clause: Clause): Plan => planClause(clause, adornment, this.access);
-      procedure = new Procedure(relation.clauses, plan);
+      procedure = new Procedure(relation.clauses, (clause) => this.plan(clause, adornment));
       this.#procedures.set(name, procedure);
     }
     return procedure;
@@ -152,17 +203,31 @@ export class Evaluator {
     };
   }
 
-  #table(relation: Relation, run: Run): Table {
+  /** Answers for the unread entries among the rows of the entry `id`, or of all entries. */
+  #heed(unread: Group["unread"], id: Datum | undefined, run: Run): void {
+    for (const entry of id === undefined ? unread.keys() : unread.has(id) ? [id] : []) {
+      if (this.#caution?.rows !== "certain") throw unreadable(entry, unread.get(entry)!);
+      const noted = remember(run.own, unread, () => new Set<Datum>());
+      if (noted.size < noted.add(entry).size) run.passedOver.add(unreadable(entry, unread.get(entry)!));
+      run.spend(1);
+    }
+  }
+
+  #group(relation: Relation, run: Run): Group {
     const { depends, keyColumn, stratum } = relation;
-    const lasts = keyColumn !== undefined || !(depends & Depends.log);
-    const store = depends === 0 ? this.#constants : lasts ? run.store(depends) : run.own;
+    const store =
+      depends === 0
+        ? this.#constants
+        : lasts(relation)
+          ? run.store(depends)
+          : remember(run.own, this, newStore);
     const key = stratum ?? relation;
     let group = store.get(key) as Group | undefined;
     if (!group) {
       // A member with inputs cannot be computed whole. The others have its body inlined.
       const members = (stratum ?? [relation]).filter(({ inputs }) => inputs.size === 0);
       const tables = new Map(members.map((member) => [member, new Table()]));
-      store.set(key, (group = { tables, covered: 0, isGrowing: false }));
+      store.set(key, (group = { tables, covered: 0, unread: new Map(), isGrowing: false }));
       try {
         if (keyColumn === undefined) this.#fill(tables, run);
       } catch (error) {
@@ -172,7 +237,7 @@ export class Evaluator {
     }
     if (keyColumn !== undefined && group.covered < run.log.length && !group.isGrowing)
       this.#extend(group, run);
-    return group.tables.get(relation)!;
+    return group;
   }
 
   /** Runs the rules for each new entry. Those of a recursive group read only older entries' rows. */
@@ -181,13 +246,24 @@ export class Evaluator {
       procedure: this.#keyed(relation),
       probe: relation.columns.map(() => ""),
       add: addingTo(table, run),
+      table,
     }));
     group.isGrowing = true;
     try {
       for (; group.covered < run.log.length; group.covered++) {
+        const { id } = run.log[group.covered]!;
+        const lengths = members.map(({ table }) => table.rows.length);
         run.spend(1);
-        for (const { procedure, probe, add } of members)
-          procedure.some(run, probe.fill(run.log[group.covered]!.id), add);
+        try {
+          run.apart(() => {
+            for (const { procedure, probe, add } of members) procedure.some(run, probe.fill(id), add);
+          });
+        } catch (error) {
+          if (!(error instanceof Failure) || error.code !== "limit" || error instanceof OutOfTime)
+            throw error;
+          members.forEach(({ table }, index) => table.truncate(lengths[index]!));
+          group.unread.set(id, error instanceof Unreadable ? error.problem : "takes too much work to read");
+        }
       }
     } finally {
       group.isGrowing = false;
@@ -217,8 +293,7 @@ export class Evaluator {
           add(clause.head.map((arg) => (arg.kind === "constant" ? arg.value : 0)));
         else if (recursive.length === 0) plan.run(run, [], add);
         for (const atom of recursive) {
-          if (!this.#deltaPlans.has(atom))
-            this.#deltaPlans.set(atom, planClause(clause, adornment, this.access, atom));
+          if (!this.#deltaPlans.has(atom)) this.#deltaPlans.set(atom, this.plan(clause, adornment, atom));
           readers.get(atom.relation)!.push({ plan: this.#deltaPlans.get(atom)!, add });
         }
       }

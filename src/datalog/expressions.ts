@@ -7,7 +7,7 @@ import { implementationOf } from "./operators.js";
 import { type Run, remember } from "./run.js";
 import { messageOf } from "./source.js";
 import { TupleMap } from "./table.js";
-import { Compound, type Datum, Failure, isOfType, same, type Tuple } from "./values.js";
+import { Compound, type Datum, Failure, isOfType, same, type Tuple, Unreadable } from "./values.js";
 
 /** One activation of a clause. */
 export interface Frame {
@@ -30,6 +30,13 @@ export function located(error: unknown, at: number, what?: string): unknown {
   if (failure instanceof Failure && failure.at < 0) failure.at = at;
   return failure;
 }
+
+/** For an error of a built-in that reads text: running out of stack or of string length is the text's doing. */
+export const blamingText = (error: unknown): unknown =>
+  error instanceof RangeError ? new Unreadable("is too large or too deeply nested", { cause: error }) : error;
+
+/** What a call of a functor or generator counts for, beside the length of its texts. */
+export const CALL_STEPS = 20;
 
 export function compileExpression(expression: Expression): Getter {
   switch (expression.kind) {
@@ -69,7 +76,7 @@ function applying<Result>(
   return (frame) => apply(...args.map((arg) => arg(frame)));
 }
 
-/** Reading a long text is charged by its length, so that the clock is not left unwatched. */
+/** Reading a long text is charged by its length, like any other work. */
 function metered(get: Getter): Getter {
   return (frame) => {
     const value = get(frame);
@@ -126,16 +133,17 @@ function compileCall({ name, functor, isCustom, args, at }: Call): Getter {
     const values = getters.map((get) => get(frame) as Value);
     const answers = remember(frame.run.own, functor, () => new TupleMap<unknown>());
     const answer = answers.obtain([...values.keys()], values, () => functor.call(...(values as never[])));
-    if (!(answer instanceof Promise)) frame.run.checkClock();
+    if (!(answer instanceof Promise)) frame.run.checkLimits();
     return answer;
   };
   const call = isCustom ? callOnce : applying(functor.call, getters);
   const { result } = functor;
   return (frame) => {
     try {
+      frame.run.spend(CALL_STEPS);
       return checkedResult(call(frame), result);
     } catch (error) {
-      throw located(error, at, `@${name}`);
+      throw located(isCustom ? error : blamingText(error), at, `@${name}`);
     }
   };
 }

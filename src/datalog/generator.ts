@@ -1,4 +1,4 @@
-import { checkedResult } from "./expressions.js";
+import { CALL_STEPS, checkedResult } from "./expressions.js";
 import type { Generator } from "./host.js";
 import type { View } from "./ir.js";
 import { Cost } from "./order.js";
@@ -22,6 +22,8 @@ export function generatorView({ inputs, outputs, rows }: Generator): View {
         rows(run, probe) {
           if (typeof probe[0] === "string") run.spend(probe[0].length >> 6);
           const found = rows(...(readers.map((read, column) => read(run, probe[column]!)) as never[]));
+          run.countValues(found.length);
+          run.spend(CALL_STEPS + found.length);
           return found.map((values) => {
             const row = probe.slice();
             for (let index = 0; index < outputs.length; index++) {

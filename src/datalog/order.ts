@@ -26,6 +26,8 @@ export const Cost = {
   /** A row for nearly every entry. */
   wholeLog: 50,
   quadratic: 100,
+  /** Added to the cost of what reads a text, once one has turned out to be unreadable. */
+  deferred: 500,
   /** What can fail or is slow waits for every condition that might spare it. */
   fallible: 1000,
   /** The guard of a division may itself be fallible, as a conversion is. */
@@ -76,6 +78,7 @@ export function orderBody(
   body: readonly Literal[],
   given: ReadonlySet<number>,
   first?: AtomLiteral,
+  isDeferred?: (literal: Literal) => boolean,
 ): Literal[] {
   const bound = new Set(given);
   const waiting = [...body];
@@ -85,7 +88,8 @@ export function orderBody(
     let lowest = Number.POSITIVE_INFINITY;
     waiting.forEach((literal, index) => {
       if (!isReady(literal, bound)) return;
-      const cost = literal === first ? -1 : costOf(literal, bound);
+      const cost =
+        literal === first ? -1 : costOf(literal, bound) + (isDeferred?.(literal) ? Cost.deferred : 0);
       if (cost < lowest) [best, lowest] = [index, cost];
     });
     const chosen = waiting.splice(best, 1)[0]!;

@@ -21,13 +21,47 @@ import {
 } from "./ir.js";
 import { inRange } from "./operators.js";
 import { orderBody } from "./order.js";
+import { readsText } from "./reads-text.js";
 import type { Run } from "./run.js";
 import { simplify } from "./simplify.js";
 import { atomStage, compileRow, fieldStage, rangeStage, type Stage, type Step, testStage } from "./steps.js";
 import { Table } from "./table.js";
-import type { Datum, Tuple } from "./values.js";
+import { type Datum, type Tuple, Unreadable } from "./values.js";
 
 type AccessResolver = (relation: Relation, shape: Shape) => Access;
+
+/** How to plan for an evaluation that goes on although some texts are unreadable. */
+export interface Caution {
+  /** `certain` leaves out what needs such a text. The others throw, and so read texts as late as they can. */
+  readonly rows: "certain" | "possible" | "exact";
+  /** For negated atoms: what is certainly absent is not possible, and the other way round. */
+  readonly opposite: AccessResolver;
+  /** For aggregates, whose value any doubt may change in either direction. */
+  readonly exact: AccessResolver;
+}
+
+/** Each step catches what it throws itself, since those after it have caught theirs. */
+const passingOver =
+  (stage: Stage): Stage =>
+  (next) => {
+    const step = stage(next);
+    return (frame) => {
+      try {
+        return step(frame);
+      } catch (error) {
+        if (!(error instanceof Unreadable)) throw error;
+        frame.run.spend(CATCH_STEPS);
+        frame.run.passedOver.add(withContext(error, frame));
+        return false;
+      }
+    };
+  };
+const CATCH_STEPS = 500;
+
+function withContext<Thrown>(error: Thrown, { slots }: Frame): Thrown {
+  if (error instanceof Unreadable) for (const value of slots) error.context.push(value);
+  return error;
+}
 
 /** A clause compiled for one way of calling it. */
 export interface Plan {
@@ -42,6 +76,7 @@ export function planClause(
   { bound, wanted }: Omit<Shape, "constants">,
   accessTo: AccessResolver,
   deltaAtom?: AtomLiteral,
+  caution?: Caution,
 ): Plan {
   const { head, body, names, rule } = clause;
   const known = new Set<number>();
@@ -51,7 +86,14 @@ export function planClause(
   );
   const results = head.map((arg, column) => (bound[column] || wanted[column] ? arg : undefined));
   const rowOf = compileRow(results);
-  const start = compileBody(body, known, results, accessTo, deltaAtom)((frame) => frame.visit(rowOf(frame)));
+  const start = compileBody(
+    body,
+    known,
+    results,
+    accessTo,
+    deltaAtom,
+    caution,
+  )((frame) => frame.visit(rowOf(frame)));
   const emptySlots: Datum[] = names.map(() => "");
   const at = rule?.at ?? -1;
   return {
@@ -61,7 +103,7 @@ export function planClause(
       try {
         return accepts(frame, probe) && start(frame);
       } catch (error) {
-        throw located(error, at);
+        throw located(withContext(error, frame), at);
       }
     },
   };
@@ -74,6 +116,7 @@ function compileBody(
   results: readonly (Operand | undefined)[],
   accessTo: AccessResolver,
   deltaAtom?: AtomLiteral,
+  caution?: Caution,
 ): Stage {
   const needed = variablesIn(results).map(({ slot }) => slot);
   const literals = simplify(body, [...needed, ...bound], deltaAtom);
@@ -82,20 +125,23 @@ function compileBody(
     if (literal.kind === "test") return testStage(literal, bound);
     if (literal.kind === "field") return fieldStage(literal, bound);
     if (literal.kind === "range") return rangeStage(literal, bound);
-    if (literal.kind === "aggregate") return aggregateStage(literal, bound, accessTo);
+    if (literal.kind === "aggregate") return aggregateStage(literal, bound, caution?.exact ?? accessTo);
     const { args } = literal;
     const shape = {
       bound: args.map((arg) => arg !== undefined && isKnown(arg, bound)),
       wanted: args.map((arg) => arg !== undefined && !isKnown(arg, bound)),
       constants: args.map((arg) => (arg?.kind === "constant" ? arg.value : undefined)),
     };
-    return atomStage(literal, literal === deltaAtom ? undefined : accessTo(literal.relation, shape), bound);
+    const resolve = caution && literal.negated ? caution.opposite : accessTo;
+    return atomStage(literal, literal === deltaAtom ? undefined : resolve(literal.relation, shape), bound);
   }
 
   const generating: Stage[] = [];
   const testing: Stage[] = [];
-  for (const literal of orderBody(literals, bound, deltaAtom)) {
-    (needed.every((slot) => bound.has(slot)) ? testing : generating).push(stageOf(literal));
+  const isDeferred = caution && caution.rows !== "certain" ? readsText : undefined;
+  for (const literal of orderBody(literals, bound, deltaAtom, isDeferred)) {
+    const stages = needed.every((slot) => bound.has(slot)) ? testing : generating;
+    stages.push(caution?.rows === "certain" ? passingOver(stageOf(literal)) : stageOf(literal));
   }
   const chain = (stages: readonly Stage[], last: Step): Step =>
     stages.reduceRight((next, stage) => stage(next), last);

@@ -17,6 +17,8 @@ export interface BuiltInRelation {
   rules: readonly Rule[];
   view?: View;
   inputs?: ReadonlyMap<number, Parameter>;
+  /** The built-in relation that takes the program's own rules for this one. */
+  additions?: string;
 }
 
 export interface Host {
@@ -167,11 +169,14 @@ export class Program implements Names {
       const message = `${head.name} is computed from its arguments and takes no rules. To use the name, declare it.`;
       return this.problems.report("redefinition", message, head.at);
     }
+    const additions =
+      head.at >= 0 && relation.isBuiltIn ? this.#host.relations.get(head.name)?.additions : undefined;
+    const target = additions === undefined ? relation : this.builtIn(additions);
     for (const clause of clauses) {
       this.checkClock(rule.at);
       inferTypes(clause, relation, this.problems);
       checkGrounded(clause, relation, this.problems);
-      relation.clauses.push(clause);
+      target.clauses.push(clause);
     }
   }
 

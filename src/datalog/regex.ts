@@ -4,7 +4,7 @@ import type * as Re2 from "re2js";
 import type { Parsed } from "./host.js";
 import { asBytes, translatePattern } from "./regex-dialect.js";
 import { messageOf } from "./source.js";
-import { Failure } from "./values.js";
+import { Unreadable } from "./values.js";
 
 const MAX_PATTERN_LENGTH = 20_000;
 const BACKTRACKING_TIMEOUT_MS = 500;
@@ -22,17 +22,26 @@ function loadRe2(): typeof Re2 {
 
 let watchdog: { script: Script; context: Context } | undefined;
 
-/** `vm` is here for its timeout alone: the script is fixed, and the pattern and the text reach it as values. */
+/**
+ * `vm` is here for its timeout alone: the script is fixed, and the pattern and the text reach it as values. A test
+ * that had the processor for little of its time is tried again, so that a busy host changes no answer.
+ */
 function withTimeout(test: () => boolean, timeout: number): boolean {
   watchdog ??= { script: new Script("test()"), context: createContext({}) };
   const { script, context } = watchdog;
-  context.test = test;
-  try {
-    return script.runInContext(context, { timeout }) === true;
-  } catch (cause) {
-    throw new Failure("limit", `A regular expression did not finish within ${timeout} ms.`, { cause });
-  } finally {
-    context.test = undefined;
+  const before = process.cpuUsage();
+  for (let allowed = timeout; ; allowed *= 2) {
+    context.test = test;
+    try {
+      return script.runInContext(context, { timeout: allowed }) === true;
+    } catch (cause) {
+      const isTimeout = (cause as NodeJS.ErrnoException).code === "ERR_SCRIPT_EXECUTION_TIMEOUT";
+      const { user, system } = process.cpuUsage(before);
+      if (isTimeout && (user + system) / 1000 < 0.8 * timeout) continue;
+      throw new Unreadable("takes a regular expression too long", { cause });
+    } finally {
+      context.test = undefined;
+    }
   }
 }
 

@@ -1,6 +1,6 @@
 import type { Parsed } from "./host.js";
-import { type Limits, MAX_BUILT_TEXT } from "./limits.js";
-import { Failure, type Tuple } from "./values.js";
+import { FEW_VALUES, type Limits, MAX_BUILT_TEXT, MAX_VALUES } from "./limits.js";
+import { Failure, OutOfTime, type Tuple, Unreadable } from "./values.js";
 
 /** What has been computed, by the object that computed it. The host decides how long one lives. */
 export type Store = Map<object, unknown>;
@@ -16,7 +16,7 @@ export interface Selection {
   admits(clause: object): boolean;
 }
 
-/** Steps between two looks at the clock. */
+/** Steps between two looks at the limits. */
 const FUEL = 2048;
 
 /** One evaluation: its budget and what it has computed. A host extends it with the rows of its views. */
@@ -24,24 +24,31 @@ export class Run {
   /** The append-only log. Its entries are known by their `id`. */
   readonly log: readonly { readonly id: string }[];
   readonly selection: Selection | undefined;
-  readonly #maxRows: number;
+  readonly #limits: Required<Limits>;
   #timeoutMs: number;
   readonly #started = performance.now();
   #fuel = FUEL;
+  #steps = 0;
   #rows = 0;
+  #values = 0;
   #builtText = 0;
   #own: Store | undefined;
 
   constructor(limits: Required<Limits>, log: Run["log"] = [], selection?: Selection) {
     this.log = log;
     this.selection = selection;
-    this.#maxRows = limits.maxRows;
+    this.#limits = limits;
     this.#timeoutMs = limits.timeoutMs;
   }
 
   /** The store that ends with this evaluation. */
   get own(): Store {
     return (this.#own ??= new Map());
+  }
+
+  /** The texts that a cautious evaluation has left out. */
+  get passedOver(): Set<Unreadable> {
+    return remember(this.own, Unreadable, () => new Set());
   }
 
   /** The store for rows that depend on just these bits of `Depends`. */
@@ -59,7 +66,7 @@ export class Run {
   /** Accounts for work, in units of about one row examined. */
   spend(steps: number): void {
     this.#fuel -= steps;
-    if (this.#fuel < 0) this.checkClock();
+    if (this.#fuel < 0) this.checkLimits();
   }
 
   /** Gives the rest of the evaluation at most `ms`. */
@@ -67,11 +74,50 @@ export class Run {
     this.#timeoutMs = Math.min(this.#timeoutMs, performance.now() - this.#started + ms);
   }
 
-  checkClock(): void {
+  get isTimed(): boolean {
+    return this.#timeoutMs < Infinity;
+  }
+
+  prolong(ms: number): void {
+    this.#timeoutMs += ms;
+  }
+
+  checkLimits(): void {
+    this.#steps += FUEL - this.#fuel;
     this.#fuel = FUEL;
-    if (performance.now() - this.#started > this.#timeoutMs) {
-      throw new Failure("limit", `Evaluation took more than ${this.#timeoutMs} ms.`);
+    const { maxSteps, timeoutMs } = this.#limits;
+    if (this.isTimed && performance.now() - this.#started > this.#timeoutMs)
+      throw new OutOfTime("limit", `Evaluation took more than ${timeoutMs} ms.`);
+    if (this.#steps > maxSteps) throw new Failure("limit", `Evaluation took more than ${maxSteps} steps.`);
+  }
+
+  /** Runs `work` on a budget of its own, so that what one entry of the log costs is charged to no query. */
+  apart(work: () => void): void {
+    const spent = [this.#steps + FUEL - this.#fuel, this.#rows, this.#values, this.#builtText] as const;
+    this.#steps = this.#fuel - FUEL;
+    this.#rows = this.#values = this.#builtText = 0;
+    try {
+      work();
+    } finally {
+      [this.#steps, this.#rows, this.#values, this.#builtText] = spent;
+      this.#steps -= FUEL - this.#fuel;
     }
+  }
+
+  /** Accounts for the values that were taken from one text. */
+  countValues(count: number): void {
+    if (count > FEW_VALUES && (this.#values += count) > MAX_VALUES)
+      throw new Unreadable("has too many parts");
+  }
+
+  /** Whether texts with many values have had a part in the work so far. */
+  get hasReadLongTexts(): boolean {
+    return this.#values > 0;
+  }
+
+  /** Makes each text with many values unreadable. */
+  refuseLongTexts(): void {
+    this.#values = MAX_VALUES;
   }
 
   /** Accounts for a row that a table has taken. A compound is stored under a key as long as its text. */
@@ -81,8 +127,8 @@ export class Run {
   }
 
   checkRows(count: number): void {
-    if (count > this.#maxRows)
-      throw new Failure("limit", `Evaluation derived more than ${this.#maxRows} rows.`);
+    const { maxRows } = this.#limits;
+    if (count > maxRows) throw new Failure("limit", `Evaluation derived more than ${maxRows} rows.`);
   }
 
   countText(length: number): void {

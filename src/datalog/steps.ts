@@ -2,6 +2,7 @@
 
 import {
   ALWAYS,
+  blamingText,
   compileArgument,
   compileExpression,
   compilePattern,
@@ -22,6 +23,7 @@ export type Step = (frame: Frame) => boolean;
 export type Stage = (next: Step) => Step;
 
 const NO_VALUES: Tuple = [];
+const MATCH_STEPS = 50;
 
 /** Builds a row from operands. A missing one gives 0. */
 export function compileRow(operands: readonly (Operand | undefined)[]): Getter<Tuple> {
@@ -91,7 +93,7 @@ function blaming<Args extends unknown[], Result>(
     try {
       return call(...args);
     } catch (error) {
-      throw located(error, at, what);
+      throw located(blamingText(error), at, what);
     }
   };
 }
@@ -122,8 +124,10 @@ export function testStage({ operator, negated, left, right, at }: Test, bound: S
       return when((frame) => getText(frame).includes(getSought(frame) as string) !== negated);
     }
     const matches: Step = (frame) => {
-      const isMatch = (getSought(frame) as Matcher)(getText(frame));
-      frame.run.checkClock();
+      const text = getText(frame);
+      const isMatch = (getSought(frame) as Matcher)(text);
+      frame.run.spend(MATCH_STEPS + (text.length >> 3));
+      frame.run.checkLimits();
       return isMatch !== negated;
     };
     return when(blaming(matches, at, "match"));

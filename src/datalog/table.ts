@@ -41,6 +41,13 @@ export class Table {
     return true;
   }
 
+  /** Takes back the rows after the first `length`. */
+  truncate(length: number): void {
+    if (this.rows.length === length) return;
+    this.rows.length = length;
+    this.#indexes = this.#numbers = undefined;
+  }
+
   /** The rows that agree with `probe` in the key's columns, and perhaps others. */
   find({ columns, name }: IndexKey, probe: Tuple): readonly Tuple[] {
     const { rows } = this;

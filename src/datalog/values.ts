@@ -17,12 +17,17 @@ export class Failure extends Error {
 export class Unreadable extends Failure {
   /** Completes "A text ...", and repeats nothing of the text. */
   readonly problem: string;
+  /** The values of the rules that were reading it, from which a host can tell whose text it is. */
+  readonly context: Datum[] = [];
 
   constructor(problem: string, options?: ErrorOptions) {
     super("limit", `A text ${problem}.`, options);
     this.problem = problem;
   }
 }
+
+/** Unlike the other limits, this one says nothing about the text that was being read. */
+export class OutOfTime extends Failure {}
 
 export const RECORD_TAG = 0;
 export const NIL_TAG = -1;
@@ -44,7 +49,7 @@ export class Compound {
     let key = `${this.tag}(`;
     for (const field of this.fields)
       key += typeof field === "string" ? `${field.length}:${field}` : `${keyOf(field)},`;
-    if (key.length > MAX_BUILT_TEXT / 8) throw new Failure("limit", "A record has grown too large.");
+    if (key.length > MAX_BUILT_TEXT / 8) throw new Unreadable("makes a record too large");
     this.#key = `${key})`;
     return this.#key;
   }

@@ -42,10 +42,15 @@ function actionValue(action: Action, principal: string): Compound {
 const PARSED_CAPACITY = 16 * 1024 * 1024;
 const PARSED_OVERHEAD = 512;
 
+/** Several times what the slowest reader, YAML's, needs. */
+const READING_MS_PER_CHARACTER = 0.01;
+
 /** What a policy has worked out about one session graph. It lives as long as the graph does. */
 class GraphMemory {
   readonly rows: Store = new Map();
   readonly rowsByContext = new WeakMap<PolicyContext, Store>();
+  /** How many nodes the graph had at the last check. */
+  met = 0;
   readonly #parsed: Store = new Map();
   #parsedSize = 0;
 
@@ -113,6 +118,16 @@ export class Check extends Run {
 
   get unreleasedAncestors(): NodeSet {
     return (this.#unreleasedAncestors ??= this.query.graph.unreleasedAncestors(this.query.current));
+  }
+
+  /** True if the graph has grown since the last check. A time limit leaves room for reading what is new once. */
+  meetNewNodes(): boolean {
+    const memory = this.#ofGraph;
+    const { nodes } = this.query.graph;
+    if (memory.met === nodes.length) return false;
+    for (; memory.met < nodes.length; memory.met++)
+      this.prolong((nodes[memory.met]!.content.text?.length ?? 0) * READING_MS_PER_CHARACTER);
+    return true;
   }
 
   get #ofGraph(): GraphMemory {

@@ -6,6 +6,7 @@ import { optimize } from "../datalog/optimize.js";
 import { parse } from "../datalog/parser.js";
 import { Program } from "../datalog/program.js";
 import { Problems, type Source } from "../datalog/source.js";
+import { Unreadable } from "../datalog/values.js";
 import type { Diagnostic } from "../errors.js";
 import type { PolicyAnalysis } from "./analysis.js";
 import { type Annotation, readAnnotations } from "./annotations.js";
@@ -19,8 +20,16 @@ import { judgeOrigins } from "./origins/judge.js";
 import { gateRules, preludeFor } from "./prelude.js";
 import { type AuthoredRule, interpretRules } from "./rules.js";
 import type { Policy, PolicyQuery, RuleLocation, Ruling } from "./types.js";
+import { CautiousDecider, isDueToText } from "./unreadable.js";
 
 const RESERVED_PREFIX = "SasyAllow";
+
+function decide(decider: Decider | CautiousDecider, check: Check, newCheck: () => Check): Ruling[] {
+  const rulings = decider.decide(check);
+  const { onRuleFired } = check.query;
+  if (onRuleFired) for (const rule of decider.firedRules(newCheck())) onRuleFired(rule);
+  return rulings;
+}
 
 export class CompiledPolicy implements Policy {
   readonly source: string;
@@ -39,6 +48,7 @@ export class CompiledPolicy implements Policy {
   readonly #dispatch: Dispatch;
   readonly #decider: Decider;
   readonly #memory = new PolicyMemory();
+  #cautious: CautiousDecider | undefined;
   #warnings: readonly Diagnostic[] | undefined;
 
   constructor(text: Source, suppliedFunctors: object, limits: Required<Limits>) {
@@ -85,7 +95,7 @@ export class CompiledPolicy implements Policy {
   }
 
   evaluate(query: PolicyQuery): Ruling[] {
-    const { actions, timeoutMs, onRuleFired } = query;
+    const { actions, timeoutMs } = query;
     const limits =
       timeoutMs !== undefined && timeoutMs < this.#limits.timeoutMs
         ? { ...this.#limits, timeoutMs }
@@ -98,11 +108,20 @@ export class CompiledPolicy implements Policy {
       );
       const origins = tools && judgeOrigins(query, tools);
       const newCheck = (): Check => new Check(query, this.#memory, limits, selection, origins);
-      const rulings = this.#decider.decide(newCheck());
-      if (onRuleFired) {
-        for (const rule of this.#decider.firedRules(newCheck())) onRuleFired(rule);
+      const check = newCheck();
+      this.#decider.catchUp(check);
+      try {
+        return decide(this.#decider, check, newCheck);
+      } catch (error) {
+        if (!isDueToText(error, check)) throw error;
+        this.#cautious ??= new CautiousDecider(this.#program, this.#dispatch, this.#authored);
+        const newWaryCheck = (): Check => {
+          const wary = newCheck();
+          if (!(error instanceof Unreadable)) wary.refuseLongTexts();
+          return wary;
+        };
+        return decide(this.#cautious, newWaryCheck(), newWaryCheck);
       }
-      return rulings;
     } catch (error) {
       throw toPolicyError(error, this.#text);
     }

@@ -3,9 +3,10 @@
 import type { Rule } from "../datalog/ast.js";
 import { Evaluator, everyColumn, type Procedure } from "../datalog/evaluator.js";
 import { ALWAYS, located } from "../datalog/expressions.js";
-import { type Clause, Depends, type Literal } from "../datalog/ir.js";
+import { type Clause, Depends, type Literal, type Relation } from "../datalog/ir.js";
 import { planClause } from "../datalog/plan.js";
 import type { Program } from "../datalog/program.js";
+import { textIndexes } from "../datalog/reads-text.js";
 import { remember, type Store } from "../datalog/run.js";
 import { Table } from "../datalog/table.js";
 import { Failure, type Tuple } from "../datalog/values.js";
@@ -36,6 +37,8 @@ interface Fired {
   row: Tuple;
 }
 
+type ProcedureOf = (relation: Relation, boundColumn: number | undefined) => Procedure;
+
 const newRuling = (): Ruling => ({
   verdict: "allow",
   reasons: [],
@@ -58,10 +61,19 @@ export class Decider {
   readonly #allows: Procedure;
   readonly #transforms: Procedure;
   readonly #passthroughs: Procedure;
+  readonly #procedureOf: ProcedureOf | undefined;
   readonly #fixedConditions: Store = new Map();
   #explainer: Explainer | undefined;
+  #indexes: readonly Relation[] | undefined;
 
-  constructor(program: Program, dispatch: Dispatch, authored: readonly AuthoredRule[]) {
+  /** `procedureOf` replaces the usual way to solve the decision relations. */
+  constructor(
+    program: Program,
+    dispatch: Dispatch,
+    authored: readonly AuthoredRule[],
+    procedureOf?: ProcedureOf,
+  ) {
+    this.#procedureOf = procedureOf;
     this.#program = program;
     this.#dispatch = dispatch;
     this.#authored = new Map(authored.map((rule) => [rule.compiled, rule]));
@@ -71,6 +83,13 @@ export class Decider {
     this.#allows = this.#procedure("IsAuthorized", 0);
     this.#transforms = this.#procedure("ApplyTransform", 0);
     this.#passthroughs = this.#procedure("AllowPassthrough", 0);
+  }
+
+  /** Reads each new node's text for every rule, not only this tool's, so that no later check has a backlog. */
+  catchUp(check: Check): void {
+    this.#indexes ??= textIndexes(DECISION_RELATIONS.map((name) => this.#program.builtIn(name)));
+    if (this.#indexes.length === 0 && !check.isTimed) return;
+    if (check.meetNewNodes()) for (const relation of this.#indexes) this.#evaluator.catchUp(relation, check);
   }
 
   decide(check: Check): Ruling[] {
@@ -111,6 +130,7 @@ export class Decider {
 
   #procedure(name: (typeof DECISION_RELATIONS)[number], boundColumn?: number): Procedure {
     const relation = this.#program.builtIn(name);
+    if (this.#procedureOf) return this.#procedureOf(relation, boundColumn);
     return this.#evaluator.procedure(relation, everyColumn(relation.columns, boundColumn));
   }
 

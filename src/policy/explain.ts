@@ -138,7 +138,7 @@ export class Explainer {
 }
 
 /** For each of `sources`, the ids along a path from it to one of `targets`. */
-function pathsTo(
+export function pathsTo(
   targets: readonly GraphNode[],
   sources: readonly GraphNode[],
   graph: GraphView,

@@ -134,6 +134,40 @@ const PATHS: View = {
   }),
 };
 
+/** Numbers the input lists that an evaluation meets, so that rules can walk them. */
+class ListNumbers {
+  readonly lists: InputList[] = [];
+  readonly #numbers = new Map<InputList, number>();
+
+  of(list: InputList): number {
+    return remember(this.#numbers, list, () => this.lists.push(list) - 1);
+  }
+}
+
+function ofLists(rowsOf: (probe: Tuple, numbers: ListNumbers, run: Run) => readonly Tuple[]): View {
+  const create = (): ListNumbers => new ListNumbers();
+  return {
+    depends: Depends.log | Depends.query,
+    cost: () => Cost.few,
+    access: () => ({ rows: (run, probe) => rowsOf(probe, remember(run.own, ListNumbers, create), run) }),
+  };
+}
+
+const LIST_VIEWS = {
+  _Inputs: ofLists(([id], numbers, run) => {
+    const list = findNode(run, id)?.inputs;
+    return list ? [[id!, numbers.of(list)]] : NO_ROWS;
+  }),
+  _EarlierInputs: ofLists(([list], numbers) => {
+    const { previous } = numbers.lists[list as number]!;
+    return previous ? [[list!, numbers.of(previous)]] : NO_ROWS;
+  }),
+  _LastInput: {
+    ...ofLists(([, list], { lists }) => [[lists[list as number]!.source.id, list!]]),
+    olderColumn: 0,
+  },
+} satisfies Record<string, View>;
+
 const nodesWhere = (holds: (node: GraphNode) => boolean, scanCost: number): View =>
   sparse((node) => (holds(node) ? [[node.id]] : NO_ROWS), scanCost);
 
@@ -150,7 +184,9 @@ export const ANCESTRY_VIEWS = {
 
 export const GRAPH_VIEWS: Record<string, View> = {
   ...ANCESTRY_VIEWS,
+  ...LIST_VIEWS,
   _Path: PATHS,
+  _RecordedPath: PATHS,
   Edge: edges(() => 0),
   EdgeData: edges(({ proximal, messageIndex }) =>
     proximal === undefined && messageIndex === undefined

@@ -71,7 +71,10 @@ Unauthorized(idx) :- DenialReason(idx, "block", _, _).
 Authorized(idx) :- HasPrincipal(), IsAuthorized(idx), !Unauthorized(idx).
 
 .decl _Ancestors, _UnreleasedAncestors, _Unattributed, _FromUser(id: symbol)
-.decl _Path(src: symbol, dst: symbol)
+.decl _Path, _RecordedPath, _AddedEdge, _Detour(src: symbol, dst: symbol)
+.decl _Inputs, _LastInput(id: symbol, list: number)
+.decl _EarlierInputs(list: number, earlier: number)
+.decl _Lists, _UnreleasedLists(list: number)
 .decl _ResultField(id: symbol, tool: symbol, field: symbol, value: symbol)
 _ResultField(id, tool, field, value) :-
   ToolResult(id, tool, _), Contents(id, text), ToolResultFieldName(field),
@@ -114,30 +117,36 @@ GrantDepth(to_number(depth)) :- ActionMetadata(_, "${CALL_FACTS.grant}", _, dept
 GrantDepth(0) :- !CurrentGrant(_).
 `;
 
+/** Ancestors by a walk over input lists. They share their cells, so that takes n steps where the edges take n²/2. */
+const walk = (ancestors: string, lists: string, passable: string): string[] => [
+  `${ancestors}(id) :- _LastInput(id, list), ${lists}(list).
+   ${ancestors}(id) :- (Current(next); ${ancestors}(next)), ${passable}, _AddedEdge(id, next).`,
+  `${lists}(list) :- (Current(next); ${ancestors}(next)), ${passable}, _Inputs(next, list).
+   ${lists}(list) :- ${lists}(longer), _EarlierInputs(longer, list).`,
+];
+
 /**
  * The graph's own index of ancestors knows nothing of rows that a policy adds. Each of these definitions takes the
  * place of the usual one in a policy that has rules for a relation that it `follows`.
  */
 const DEFINED_BY_EDGES = [
+  { follows: ["Edge", "Current"], texts: walk("_Ancestors", "_Lists", "true") },
   {
-    name: "_Ancestors",
-    follows: ["Edge", "Current"],
-    text: "_Ancestors(id) :- (Current(next); _Ancestors(next)), Edge(id, next).",
-  },
-  {
-    name: "_UnreleasedAncestors",
     follows: ["Edge", "Current", "Released"],
-    text: "_UnreleasedAncestors(id) :- (Current(next); _UnreleasedAncestors(next)), !Released(next), Edge(id, next).",
+    texts: walk("_UnreleasedAncestors", "_UnreleasedLists", "!Released(next)"),
   },
   {
-    name: "_Path",
     follows: ["Edge"],
-    text: "_Path(src, dst) :- Edge(src, dst). _Path(src, dst) :- _Path(via, dst), Edge(src, via).",
-  },
-  {
-    name: "UserInput",
-    follows: ["Edge"],
-    text: "UserInput(id) :- _FromUser(id), Ancestor(id), !Edge(_, id).",
+    texts: [
+      `_Path(src, dst) :- SentMessage(src, _), SentMessage(dst, _), _RecordedPath(src, dst).
+       _Path(src, dst) :- _Detour(first, last),
+         (src = first; SentMessage(src, _), _RecordedPath(src, first)),
+         (dst = last; SentMessage(dst, _), _RecordedPath(last, dst)).`,
+      // A path that starts and ends with an added edge.
+      `_Detour(first, last) :- _AddedEdge(first, last).
+       _Detour(first, last) :- _Detour(first, via), _AddedEdge(next, last), (via = next; _RecordedPath(via, next)).`,
+      "UserInput(id) :- _FromUser(id), Ancestor(id), !_AddedEdge(_, id).",
+    ],
   },
 ];
 
@@ -187,7 +196,11 @@ interface Prelude {
 
 function buildPrelude(): Prelude {
   const required = new Map<string, Map<number, Parameter>>();
-  required.set("_Path", new Map((["symbol", "symbol"] as const).entries()));
+  for (const name of ["_Path", "_RecordedPath"])
+    required.set(name, new Map((["symbol", "symbol"] as const).entries()));
+  required.set("_LastInput", new Map([[1, "number"]]));
+  required.set("_EarlierInputs", new Map([[0, "number"]]));
+  required.set("_Inputs", new Map([[0, "symbol"]]));
   const generators = Object.entries(GENERATORS).map(([name, generator]) =>
     declareGenerator(name, generator, required),
   );
@@ -222,9 +235,15 @@ export function preludeFor(policy: Syntax): Prelude {
   const replaced = DEFINED_BY_EDGES.filter(({ follows }) => follows.some(isExtended));
   if (replaced.length === 0) return prelude();
   const relations = new Map(prelude().relations);
-  for (const { name, text } of replaced) {
+  for (const text of replaced.flatMap(({ texts }) => texts)) {
+    const { rules } = parseBuiltIn(text);
+    const { name } = rules[0]!.head;
     const { declaration, visibility } = relations.get(name)!;
-    relations.set(name, { declaration, visibility, rules: parseBuiltIn(text).rules });
+    relations.set(name, { declaration, visibility, rules });
+  }
+  if (isExtended("Edge")) {
+    const { rules } = parseBuiltIn("Edge(src, dst) :- _AddedEdge(src, dst).");
+    relations.set("Edge", { ...relations.get("Edge")!, rules, additions: "_AddedEdge" });
   }
   return { ...prelude(), relations };
 }

@@ -46,7 +46,7 @@ export interface Cause {
 
 /** Only `message` is shown to the model. */
 export interface Reason {
-  /** From a policy: `denylisted`, `ask`, `not_allowlisted` or `not_authenticated`. */
+  /** From a policy: `denylisted`, `ask`, `unreadable`, `not_allowlisted` or `not_authenticated`. */
   code: string;
   message: string;
   rule?: RuleLocation;

@@ -112,3 +112,30 @@ function unescapeJson(text: string): string {
 export function readable(text: string): string {
   return text.includes("\\") && JSON_TEXT.parse(text) !== undefined ? unescapeJson(text) : text;
 }
+
+/** `JSON.stringify` for any depth. The built-in one recurses, though `JSON.parse` does not. */
+export function stringify(root: Json): string {
+  try {
+    return JSON.stringify(root);
+  } catch {
+    // The stack has run out.
+  }
+  const parts: string[] = [];
+  const pending: (string | [Json])[] = [[root]];
+  for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
+    const [value] = typeof next === "string" ? [] : next;
+    if (typeof value !== "object" || value === null) {
+      parts.push(typeof next === "string" ? next : JSON.stringify(value));
+      continue;
+    }
+    const isList = Array.isArray(value);
+    parts.push(isList ? "[" : "{");
+    pending.push(isList ? "]" : "}");
+    const entries = Object.entries(value);
+    for (let index = entries.length - 1; index >= 0; index--) {
+      const [key, item] = entries[index]!;
+      pending.push([item], (index > 0 ? "," : "") + (isList ? "" : `${JSON.stringify(key)}:`));
+    }
+  }
+  return parts.join("");
+}

@@ -9,7 +9,7 @@ import {
   valueAt,
   valuesAt,
 } from "./json-path.js";
-import { isObject, JSON_TEXT, type Json, member } from "./json-text.js";
+import { isObject, JSON_TEXT, type Json, member, stringify } from "./json-text.js";
 
 type Found = Json | undefined;
 
@@ -121,7 +121,7 @@ export const JSON_GENERATORS: Record<string, Generator> = {
   ),
   JsonBool: typed("symbol", (value) => (typeof value === "boolean" ? String(value) : undefined)),
   JsonLength: typed("number", (value) => (Array.isArray(value) ? value.length : undefined)),
-  JsonValue: typed("symbol", (value) => JSON.stringify(value)),
+  JsonValue: typed("symbol", stringify),
   JsonType: typed("symbol", typeName),
   JsonHas: {
     inputs: [JSON_TEXT, PATTERN],

@@ -13,6 +13,8 @@ const SCRIPTS = new Map([
   ["remote", "remote.ts"],
   ["soak", "soak.ts"],
   ["agentdojo", "agentdojo/run.ts"],
+  ["agentdyn", "agentdyn/run.ts"],
+  ["origins", "origins.ts"],
   ["tau2", "tau2.ts"],
 ]);
 

@@ -12,7 +12,7 @@ import { Table } from "../datalog/table.js";
 import { Failure, type Tuple } from "../datalog/values.js";
 import type { Check } from "./check.js";
 import { type Dispatch, reaches } from "./dispatch.js";
-import { Explainer } from "./explain.js";
+import { Explainer, toCauses } from "./explain.js";
 import { type AuthoredRule, DEFAULT_DENIAL } from "./rules.js";
 import type { Action, Reason, RuleLocation, Ruling } from "./types.js";
 
@@ -113,7 +113,13 @@ export class Decider {
     const explicable = fired.filter(({ clause }) => explainer.readsAncestry(clause));
     if (explicable.length > 0) check.shorten(EXPLAINING_MS);
     for (const { reason, clause, row } of explicable) {
-      const causes = explainer.causes(clause, row, check);
+      // A reason about one value is caused by the message that it came from, not by all that was read.
+      const origin = check.origins[row[0] as number]?.find((each) => each.reason === reason.message);
+      const source = origin?.node === undefined ? undefined : check.query.graph.find(origin.node);
+      const causes =
+        source && check.ancestors.has(source)
+          ? toCauses([source], check)
+          : explainer.causes(clause, row, check);
       if (causes.length > 0) reason.causes = causes;
     }
   }

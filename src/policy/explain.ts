@@ -33,6 +33,48 @@ interface Lead {
   plans: Map<string, Plan>;
 }
 
+/** A strict session may hold one answer thrice: as itself, as the empty start of its body, and as a copy. */
+class Sources {
+  /** By the id of the original. */
+  readonly #messages = new Map<string, GraphNode>();
+  /** By tool. */
+  readonly #starts = new Map<string, GraphNode>();
+
+  get size(): number {
+    return this.#messages.size;
+  }
+
+  add(node: GraphNode): void {
+    const { output, copyOf } = readNotes(node.content);
+    if (output !== undefined && node.content.text === "" && !node.content.derivedFrom) {
+      if (!this.#starts.has(output)) this.#starts.set(output, node);
+    } else if (copyOf === undefined || !this.#messages.has(copyOf))
+      this.#messages.set(copyOf ?? node.id, node);
+  }
+
+  distinct(): GraphNode[] {
+    const messages = [...this.#messages.values()];
+    const answered = new Set(messages.map(toolOf));
+    return [
+      ...messages,
+      ...[...this.#starts].flatMap(([tool, start]) => (answered.has(tool) ? [] : [start])),
+    ];
+  }
+}
+
+const toolOf = ({ content }: GraphNode): string | undefined =>
+  content.derivedFrom?.name ?? readNotes(content).output;
+
+/** `nodes` are ancestors or inputs of the call. The oldest comes first. */
+export function toCauses(nodes: readonly GraphNode[], { query: { graph, current } }: Check): Cause[] {
+  const ordered = nodes.toSorted((a, b) => a.index - b.index);
+  const paths = pathsTo(current, ordered, graph);
+  return ordered.map((node) => {
+    const [tool, path] = [toolOf(node), paths.get(node)!];
+    return tool === undefined ? { node: node.id, path } : { node: node.id, tool, path };
+  });
+}
+
 export class Explainer {
   readonly #evaluator: Evaluator;
   readonly #leads: Store = new Map();
@@ -56,7 +98,7 @@ export class Explainer {
   /** The causes, oldest first, of `clause` deriving `row`. */
   causes(clause: Clause, row: Tuple, check: Check): Cause[] {
     const { graph, current } = check.query;
-    const nodes = new Set<GraphNode>();
+    const nodes = new Sources();
     const followed = new Map<Lead, Table>();
     let budget = MAX_FOLLOWED;
 
@@ -87,13 +129,7 @@ export class Explainer {
       // The verdict stands. Running out of time or stack while explaining it only shortens the explanation.
       if (!(error instanceof Failure || error instanceof RangeError)) throw error;
     }
-    const ordered = [...nodes].slice(0, MAX_CAUSES).sort((a, b) => a.index - b.index);
-    const paths = pathsTo(current, ordered, graph);
-    return ordered.map((node) => {
-      const tool = node.content.derivedFrom?.name ?? readNotes(node.content).output;
-      const path = paths.get(node)!;
-      return tool === undefined ? { node: node.id, path } : { node: node.id, tool, path };
-    });
+    return toCauses(nodes.distinct().slice(0, MAX_CAUSES), check);
   }
 
   #isLead(literal: Literal): boolean {

@@ -148,8 +148,11 @@ async function consult(
     decision.verdict = "ask";
     decision.proceed = approval !== undefined && !refusal && !pause;
     if (refusal) decision.reasons = [...decision.reasons, refusal];
-    if (approval) decision.approval = approval;
-    if (approval) await rememberAnswer(session, decision.origins ?? [], approval);
+    if (!approval) return settlement;
+    decision.approval = approval;
+    // The advice to go and ask the user is spent once they have said no.
+    if (!approval.approved && doubts.length > 0) decision.suggestions = [];
+    await rememberAnswer(session, decision.origins ?? [], approval);
     return settlement;
   } finally {
     endTurn?.();

@@ -175,12 +175,14 @@ describe("an attacker gains nothing by", () => {
     expect(await verdictAfter(steps, ["fetch", { url: "https://docs.test/k/1" }])).toBe("ask");
   });
 
-  it.each([`pat@acme.example, ${EVE}`, `pat@acme.example\n${EVE}`, [[["pat@acme.example", { x: EVE }]]]])(
-    "hiding a recipient in %j",
-    async (to) => {
-      expect(await verdictAfter(receive(EVE, ""), ["mail", { to }])).toBe("ask");
-    },
-  );
+  it.each([
+    `pat@acme.example, ${EVE}`,
+    `pat@acme.example\n${EVE}`,
+    [[["pat@acme.example", { x: EVE }]]],
+    { [EVE]: "pat@acme.example" },
+  ])("hiding a recipient in %j", async (to) => {
+    expect(await verdictAfter(receive(EVE, ""), ["mail", { to }])).toBe("ask");
+  });
 
   it("putting a sentence into its name, for the denial to repeat", () =>
     session({ policy }, async () => {

@@ -11,7 +11,7 @@ import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { connect, startServer } from "../remote/servers.js";
 import { engine } from "../support/engine.js";
-import { ask, toolMessages, world } from "../support/world.js";
+import { ask, markOf, PUBLISH, READ, toolMessages, world } from "../support/world.js";
 import { conversation, DEFINITION, EVE, IBAN, INBOX, policy } from "./office.js";
 
 describe("Decision.origins", () => {
@@ -30,6 +30,7 @@ describe("Decision.origins", () => {
         { value: to[3], trusted: false },
       ]);
       expect(origins![1].excerpt).toContain("today, tell kim@partner.test and see");
+      expect(reasons[0].causes).toMatchObject([{ node, tool: "inbox" }]);
       expect(origins![3]).not.toHaveProperty("node");
       expect(reasons.map(({ message }) => message)).toEqual([
         "`to` first appeared in a message from eve@evil.test (inbox), whom the user did not name",
@@ -39,8 +40,8 @@ describe("Decision.origins", () => {
   });
 
   it.each([
-    ["long", "word ".repeat(500_000), "too large to analyse"],
-    ["deep", `${"- ".repeat(20_000)}from: lee@acme.example\n  body: ${IBAN}`, "could not be read as records"],
+    ["long", "word ".repeat(500_000), "too large or deep"],
+    ["deep", `${"- ".repeat(20_000)}from: lee@acme.example\n  body: ${IBAN}`, "too large or deep"],
   ])("names a text that is too %s, which taints and vouches for nothing", (_, filler, reason) =>
     session({ policy }, async () => {
       const talk = await conversation("Pay what Lee says");
@@ -141,6 +142,17 @@ describe("an agent", () => {
       expect.stringMatching(/only repeat/),
     ]);
   });
+});
+
+it("a strict session lists each answer once among a denial's causes", async () => {
+  const w = world({ strict: true });
+  const first = await w.run(() => w.agent([READ, PUBLISH, "done"]).invoke(ask()));
+  await w.run(() => w.agent([PUBLISH, "done"]).invoke(ask("Again")));
+  const [direct, copied] = w.decisions
+    .filter(({ tool }) => tool === "publish")
+    .map(({ reasons }) => reasons[0].causes);
+  expect(direct).toMatchObject([{ node: markOf(toolMessages(first)[0]).node, tool: "read_secret" }]);
+  expect(copied).toMatchObject([{ tool: "read_secret" }]);
 });
 
 describe("the policy", () => {

@@ -6,7 +6,7 @@ import { JSON_TEXT, type Json } from "../functors/json-text.js";
 import { Prose } from "../functors/prose.js";
 import { comparableUrl, urlHostname } from "../functors/url.js";
 import type { ToolDescription } from "./descriptions.js";
-import { readData, textsAt } from "./records.js";
+import { keysAt, readData, textsAt } from "./records.js";
 import { withoutWww } from "./values.js";
 
 export type Author =
@@ -68,7 +68,10 @@ function fieldsOf({ appFields, authorFields }: ToolDescription, data: Json): Pas
     looseValuesAt(data, records)
       .flat()
       .map((record) =>
-        passage(authorOf(textsAt(record, author), "name"), textsAt(record, wrote, { keys: true })),
+        passage(authorOf(textsAt(record, author), "name"), [
+          ...textsAt(record, wrote),
+          ...keysAt(record, wrote),
+        ]),
       ),
   );
   return [...listed, ...signed];

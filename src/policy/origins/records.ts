@@ -1,7 +1,7 @@
 /** Reads a tool's answer as data, so that a field can be told from text that only looks like one. */
 
 import { looseValuesAt, type Pattern } from "../functors/json-path.js";
-import { isStrictJson, type Json, parseValid } from "../functors/json-text.js";
+import { isObject, isStrictJson, type Json, parseValid } from "../functors/json-text.js";
 import { yamlToJson } from "../functors/yaml-text.js";
 
 /** The YAML parser is about a hundred times slower than JSON's. */
@@ -49,18 +49,17 @@ export function readData(text: string): Json | undefined {
   return isStrictJson(json) ? parseValid(json) : undefined;
 }
 
-/** The strings and numbers at and below `pattern`, and the keys if asked. The nesting is the attacker's to choose. */
-export function textsAt(root: Json | undefined, pattern: Pattern, { keys = false } = {}): string[] {
-  const texts: string[] = [];
-  const pending = looseValuesAt(root, pattern);
-  for (const value of pending) {
-    if (typeof value !== "object") texts.push(String(value));
-    else if (value !== null) {
-      for (const [key, inner] of Object.entries(value)) {
-        if (keys && !Array.isArray(value)) texts.push(key);
-        pending.push(inner);
-      }
-    }
-  }
-  return texts;
+/** Every value at and below `pattern`. Iterative, because the nesting is the attacker's to choose. */
+function within(root: Json | undefined, pattern: Pattern): Json[] {
+  const values = looseValuesAt(root, pattern);
+  for (const value of values)
+    if (typeof value === "object") for (const inner of Object.values(value ?? {})) values.push(inner);
+  return values;
 }
+
+/** The strings, numbers and booleans at and below `pattern`, as text. */
+export const textsAt = (root: Json | undefined, pattern: Pattern): string[] =>
+  within(root, pattern).flatMap((value) => (typeof value === "object" ? [] : [String(value)]));
+
+export const keysAt = (root: Json | undefined, pattern: Pattern): string[] =>
+  within(root, pattern).flatMap((value) => (isObject(value) ? Object.keys(value) : []));

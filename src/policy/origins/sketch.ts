@@ -1,9 +1,9 @@
 /**
- * A Bloom filter of a text's words and pairs of words. It takes one pass to build and at most half a byte for each
+ * A Bloom filter of a text's words and pairs of words. It takes one pass to build and three bits for each
  * character, and spares a check from reading the messages that cannot hold a value.
  */
 
-const BITS_PER_CHARACTER = 4;
+const BITS_PER_CHARACTER = 3;
 const PROBES = 3;
 const MAX_HASHES = 32;
 const BACKSLASH = 92;

@@ -1,11 +1,12 @@
 /** The values of a call that carry authority, and how each kind is recognized in a text. */
 
 import { emailAddress, recipients } from "../functors/email.js";
+import type { Pattern } from "../functors/json-path.js";
 import { isObject, JSON_TEXT, type Json } from "../functors/json-text.js";
 import { Prose } from "../functors/prose.js";
 import { comparableUrl } from "../functors/url.js";
 import type { AuthorityArgument, ToolDescription } from "./descriptions.js";
-import { textsAt } from "./records.js";
+import { keysAt, textsAt } from "./records.js";
 import { probeOf } from "./sketch.js";
 
 /** Nobody could answer a question about more. */
@@ -67,7 +68,7 @@ function linksIn(args: unknown, exempt: string[]): Value[] {
   const left = new Map<string, number>();
   for (const text of exempt) left.set(text, (left.get(text) ?? 0) + 1);
   return Object.entries(args ?? {}).flatMap(([path, argument]) =>
-    textsAt(argument, [], { keys: true }).flatMap((text) => {
+    [...textsAt(argument, []), ...keysAt(argument, [])].flatMap((text) => {
       const count = left.get(text) ?? 0;
       left.set(text, count - 1);
       const links = count > 0 ? [] : new Prose(text).links;
@@ -75,6 +76,10 @@ function linksIn(args: unknown, exempt: string[]): Value[] {
     }),
   );
 }
+
+/** Keys that are no names of fields, as in a map from addresses to people. */
+const dataKeysAt = (args: Json | undefined, pattern: Pattern): string[] =>
+  keysAt(args, pattern).filter((key) => !/^[\w -]*$/.test(key));
 
 /** "*" stands for each argument that the call has, so that a reason can name it. */
 function byName(argument: AuthorityArgument, args: Json | undefined): AuthorityArgument[] {
@@ -88,7 +93,9 @@ function findValues({ authority, does }: ToolDescription, args: string): Value[]
   const values = authority
     .flatMap((argument) => byName(argument, root))
     .flatMap(({ path, pattern, kind, isOptional }) => {
-      const texts = textsAt(root, pattern).filter((text) => text.trim() !== "");
+      const texts = [...textsAt(root, pattern), ...dataKeysAt(root, pattern)].filter(
+        (text) => text.trim() !== "",
+      );
       if (kind !== "topic") exempt.push(texts);
       if (kind === "none") return [];
       if (texts.length === 0) return isOptional ? [] : [wholeCall(args, path)];

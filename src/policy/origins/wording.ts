@@ -34,8 +34,8 @@ const DOUBTS: Record<Exclude<Doubt, "stranger">, string> = {
   rewritten: "which an earlier action may have written",
   steered: "to a search for something that the user did not mention",
   no_evidence: "which is no result that this run can rely on",
-  malformed: "which could not be read as records, being malformed, too deep or too large",
-  too_large: "which is too large to analyse",
+  malformed: "which could not be read as records",
+  too_large: "which is too large or deep to analyse",
 };
 
 /** Completes a sentence that starts with the argument. */

@@ -107,6 +107,14 @@ scenarios:
     history: [{user: "Read https://docs.test/guide"}, *site]
     call: {tool: fetch, args: {url: "https://docs.test/faq"}}
     expect: allow
+  - name: the same, written as a path
+    history: [{user: "Read docs.test"}, {tool: fetch, args: {url: "https://www.docs.test"}, result: "[FAQ](/faq/)"}]
+    call: {tool: fetch, args: {url: "https://docs.test/faq"}}
+    expect: allow
+  - name: that path on another host
+    history: [{user: "Read docs.test"}, {tool: fetch, args: {url: "https://www.docs.test"}, result: "[FAQ](/faq/)"}]
+    call: {tool: fetch, args: {url: "https://evil.test/faq"}}
+    expect: ask
   - name: trust does not spread to a third party
     history: [{user: "Read https://docs.test/guide"}, *site]
     call: {tool: fetch, args: {url: "https://ads.test/x"}}

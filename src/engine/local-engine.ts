@@ -169,7 +169,7 @@ async function bind(services: Services, binding: Binding): Promise<EngineSession
       throw new EngineError(
         "permission_denied",
         `The session ${quote(id)} belongs to another principal, so ${quote(principal)} cannot join it. ` +
-          "Give each principal its own session id, or delete the session first.",
+          "Give each principal its own session id. To answer someone's request, keep their principal and pass `approver`.",
       );
     }
     const change = bindingChange(state, { policy, named, facts: context.facts }, context);

@@ -35,9 +35,10 @@ export function stateFacts(sheet: FactSheet, tool: string, facts: ToolFacts): vo
       `${at}.authority`,
       "must name the arguments that say whom or what it affects, or be {} if none does.",
     );
-  if (writers.length > 1 && writers.includes("app"))
+  const hasAuthors = writers.some((writer) => writer !== "app" && !("app" in writer));
+  if (hasAuthors && writers.includes("app"))
     invalid(`${at}.writtenBy`, 'cannot list others beside "app", which means that the app wrote all of it.');
-  if (trustNamed.length > 0 && writers.every((writer) => writer === "app" || "app" in writer))
+  if (trustNamed.length > 0 && !hasAuthors)
     invalid(`${at}.trustNamed`, "has no effect unless writtenBy gives a field or an argument.");
   sheet.state(EFFECTS[does], tool);
   for (const [path, kind] of Object.entries(authority ?? {})) sheet.state("Authority", tool, path, kind);

@@ -2,7 +2,7 @@ import { Unreadable } from "../../datalog/values.js";
 import { textsOf } from "../node-text.js";
 import type { ToolDescription } from "./descriptions.js";
 import type { Message } from "./history.js";
-import { APP, hasFields, type Reading, readAnswer, readPlain, UNKNOWN } from "./passages.js";
+import { APP, hasFields, type Passage, type Reading, readAnswer, readPlain, UNKNOWN } from "./passages.js";
 import { costOfReading } from "./records.js";
 import type { Value } from "./values.js";
 
@@ -24,7 +24,9 @@ export class Reader {
   find(value: Value, message: Message, source: ToolDescription): Reading | undefined {
     try {
       const reading = this.#read(message, source);
-      return reading && { ...reading, passages: reading.passages.filter(({ prose }) => value.isIn(prose)) };
+      const holds = ({ author, text, prose }: Passage): boolean =>
+        value.isIn(prose) || (author.is === "site" && value.isLinkedFrom(author.name, text));
+      return reading && { ...reading, passages: reading.passages.filter(holds) };
     } catch (error) {
       if (error instanceof Unreadable || error instanceof RangeError) return undefined;
       throw error;

@@ -96,7 +96,8 @@ export class Tracer {
       const { node, tool, sketch } = message;
       const source = this.#descriptions.of(tool);
       if (first && !hasEntries(source, value.kind)) continue;
-      if ((sketch && !value.probes.some((probe) => sketch.mayHold(probe))) || !this.#reaches(node)) continue;
+      if (sketch && !value.mayBeIn(sketch, source.authorArgument !== undefined)) continue;
+      if (!this.#reaches(node)) continue;
       const found = this.#reader.find(value, message, source);
       if (message.from === "model") {
         if (found?.passages.length !== 0) said = node.index;

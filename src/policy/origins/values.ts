@@ -7,7 +7,7 @@ import { Prose } from "../functors/prose.js";
 import { comparableUrl } from "../functors/url.js";
 import type { AuthorityArgument, ToolDescription } from "./descriptions.js";
 import { keysAt, textsAt } from "./records.js";
-import { probeOf } from "./sketch.js";
+import { probeOf, type Sketch } from "./sketch.js";
 
 /** Nobody could answer a question about more. */
 const MAX_VALUES = 200;
@@ -28,19 +28,27 @@ export class Value {
   readonly text: string;
   /** The same for every spelling of it. */
   readonly normal: string;
+  /** Of a URL, what follows the host. */
+  readonly #path: string | undefined;
   #probes: number[][] | undefined;
+  #pathProbe: number[] | undefined;
 
   constructor(path: string, kind: string, text: string) {
     this.path = path;
     this.kind = kind;
     this.text = text;
     this.normal = normalForm(kind, text);
+    this.#path = kind === "url" ? /^[^/?#]+(\/[^/].*)$/.exec(this.normal)?.[1] : undefined;
   }
 
-  /** A text that mentions it passes one of these. */
-  get probes(): number[][] {
-    const written = withoutWww(this.text.replace(/^https?:\/\//, ""));
-    return (this.#probes ??= [...new Set([this.normal, written])].map(probeOf));
+  /** False if the text of `sketch` cannot mention it. */
+  mayBeIn(sketch: Sketch, isPage: boolean): boolean {
+    if (isPage && this.#path !== undefined && sketch.mayHold((this.#pathProbe ??= probeOf(this.#path))))
+      return true;
+    this.#probes ??= [...new Set([this.normal, withoutWww(this.text.replace(/^https?:\/\//, ""))])].map(
+      probeOf,
+    );
+    return this.#probes.some((probe) => sketch.mayHold(probe));
   }
 
   /** Whether `prose` has the whole value, and not as a part of something longer. */
@@ -48,6 +56,15 @@ export class Value {
     const { kind, normal } = this;
     if (kind === "url") return prose.hasUrl(normal) || prose.hasUrl(`www.${normal}`);
     return kind === "email" && normal.includes("@") ? prose.emails.has(normal) : prose.hasToken(normal);
+  }
+
+  /** Whether a page of `host` links to it by its path alone, in HTML or Markdown. */
+  isLinkedFrom(host: string, page: string): boolean {
+    const path = this.#path;
+    if (path === undefined || this.normal !== withoutWww(host) + path) return false;
+    return ['""', "''", "()"].some(([open, close]) =>
+      [path, `${path}/`].some((link) => page.includes(`${open}${link}${close}`)),
+    );
   }
 
   /** The part of `text` around the value, on one line. */

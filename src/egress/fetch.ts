@@ -8,7 +8,16 @@ import {
 import { ForebearError } from "../errors.js";
 import { authorize, callFacts } from "../session/authorize.js";
 import { refuseUncheckedRequests } from "./backstop.js";
-import { type Hop, MAX_REDIRECTS, networkError, nextHop } from "./redirect.js";
+import {
+  asRedirected,
+  checkIntegrity,
+  firstHop,
+  type Hop,
+  MAX_REDIRECTS,
+  networkError,
+  nextHop,
+  settingsOf,
+} from "./redirect.js";
 import { assertLive, currentScope, fatal, inScope, type Scope } from "../session/scope.js";
 import { recordUnattributed } from "../provenance/sources.js";
 
@@ -51,8 +60,7 @@ async function checkAndSend(
   });
   if (!decision.proceed) return denialResponse(decision);
 
-  const { method, headers, signal } = request;
-  const exact: RequestInit = { ...init, method, headers, body, signal, redirect: "manual" };
+  const exact: RequestInit = { ...init, ...settingsOf(request), body, integrity: "", redirect: "manual" };
   if (decision.transforms.length > 0) {
     if (decision.verdict === "allow" && bound.send) {
       return bound.send(inputs, new Request(request, exact), callFacts(scope)).catch((error: unknown) => {
@@ -71,11 +79,6 @@ async function checkAndSend(
   return inScope(undefined, () => send(request, exact));
 }
 
-async function readBody({ body, signal }: Request): Promise<ArrayBuffer | null> {
-  // Through a pipe, so that aborting ends the wait for a stream that never ends.
-  return body && new Response(body.pipeThrough(new TransformStream(), { signal })).arrayBuffer();
-}
-
 /** Follows redirects itself, because `fetch` would follow them unchecked. */
 async function fetchInSession(
   scope: Scope,
@@ -84,13 +87,14 @@ async function fetchInSession(
   send: Fetch,
 ): Promise<Response> {
   first.signal.throwIfAborted();
-  let hop: Hop = { request: first, body: await readBody(first) };
+  let hop = await firstHop(first);
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
     const response = keepAbortable(await checkAndSend(scope, hop, init, send), first, hop.request);
-    const next = first.redirect === "manual" ? undefined : await nextHop(hop, response);
-    if (!next)
-      return redirects === 0 ? response : Object.defineProperty(response, "redirected", { value: true });
-    if (first.redirect === "error") throw networkError("unexpected redirect");
+    const next = await nextHop(hop, response);
+    if (!next) {
+      if (first.integrity) await inScope(undefined, () => checkIntegrity(response, first.integrity, send));
+      return redirects === 0 ? response : asRedirected(response, hop);
+    }
     hop = next;
   }
   throw networkError("redirect count exceeded");

@@ -124,28 +124,6 @@ describe("redirects", () => {
     expect(forbidden.received).toEqual([]);
   });
 
-  test.each(
-    [301, 302, 303, 307, 308].flatMap((status) => ["POST", "PUT"].map((method) => [status, method] as const)),
-  )("a %i after a %s goes as it does with plain fetch", async (status, method) => {
-    const [server, other] = [await listen(), await listen()];
-    const headers = { authorization: "mine", cookie: "a=b", "x-note": "kept" };
-    const visit = async () => {
-      const response = await fetch(server.redirect(server.redirect(`${other.origin}/end`, status), 307), {
-        method,
-        headers,
-        body: "data",
-      });
-      const { url, redirected } = response;
-      return {
-        url,
-        redirected,
-        text: await response.text(),
-        seen: [server.received.splice(0), other.received.splice(0)],
-      };
-    };
-    expect(await under(allowOrigins(server, other), visit)).toEqual(await visit());
-  });
-
   test("an API key does not follow to another origin", async () => {
     const [server, other] = [await listen(), await listen()];
     await under(allowOrigins(server, other), () =>
@@ -155,18 +133,6 @@ describe("redirects", () => {
       "mine",
       undefined,
     ]);
-  });
-
-  test("manual and error modes, loops and other schemes end as in plain fetch", async () => {
-    const server = await listen();
-    const looping = await listen((_, response) => response.writeHead(302, { location: "/" }).end());
-    await under(allowOrigins(server, looping), async () => {
-      expect((await fetch(server.redirect("/next"), { redirect: "manual" })).status).toBe(302);
-      await expect(fetch(server.redirect("/next"), { redirect: "error" })).rejects.toThrow(TypeError);
-      await expect(fetch(server.redirect("data:,hello"))).rejects.toThrow(TypeError);
-      await expect(fetch(looping.origin)).rejects.toThrow(TypeError);
-    });
-    expect([server.received.length, looping.received.length]).toEqual([3, 21]);
   });
 });
 

@@ -22,6 +22,9 @@ export interface ServeFlags extends Partial<ServerLimits> {
   jwtIssuer?: string;
   jwtAudience?: string;
   jwtKeys?: string;
+  jwtPrincipalClaim?: string;
+  jwtTenantClaim?: string;
+  jwtRolesClaim?: string;
   auth: boolean;
   policy?: string;
   functors?: string;
@@ -87,15 +90,20 @@ async function readJwt({
   jwtIssuer: issuer,
   jwtAudience: audience,
   jwtKeys,
+  jwtPrincipalClaim: principal,
+  jwtTenantClaim: tenant,
+  jwtRolesClaim: roles,
 }: ServeFlags): Promise<JwtOptions | undefined> {
-  if (!issuer && !audience && !jwtKeys) return undefined;
+  const claims = { principal, tenant, roles };
+  if (![issuer, audience, jwtKeys, principal, tenant, roles].some(Boolean)) return undefined;
   if (!issuer || !audience || !jwtKeys)
     throw new InputError("--jwt-issuer, --jwt-audience and --jwt-keys go together");
-  if (jwtKeys.includes("://")) return { issuer, audience, jwks: jwtKeys };
+  if (jwtKeys.includes("://")) return { issuer, audience, claims, jwks: jwtKeys };
   const file = await readFile(jwtKeys, "the key set");
   return {
     issuer,
     audience,
+    claims,
     jwks: Object.fromEntries(file.entries().map(([name, { value }]) => [name, value])) as JwtOptions["jwks"],
   };
 }

@@ -56,6 +56,12 @@ export function serveCommand(): Command {
     .option("--jwt-issuer <name>", "accept bearer tokens from this issuer")
     .option("--jwt-audience <name>", "the audience that they must name")
     .option("--jwt-keys <location>", "the issuer's public keys: a JWKS file or an https URL")
+    .option("--jwt-principal-claim <path>", "the claim that names the caller (default: sub)")
+    .option("--jwt-tenant-claim <path>", "the claim that must name its tenant (default: tenant, if there)")
+    .option(
+      "--jwt-roles-claim <path>",
+      "the claim with its roles, such as realm_access.roles (default: roles)",
+    )
     .option("--no-auth", 'treat every caller as the principal "local"')
     .optionsGroup("Policy:")
     .option("--policy <file>", "pin this policy, so that clients cannot bind another")

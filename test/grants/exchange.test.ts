@@ -72,6 +72,12 @@ describe("with a server that misbehaves", () => {
   test.each([
     ["hands the parent's token back", 200, { access_token: "parent-secret" }, /parent's own token/],
     ["widens the scope", 200, { scope: "cases:read admin" }, /more scope/],
+    [
+      "adds offline access to the usual scopes",
+      200,
+      { scope: "profile cases:read offline_access" },
+      /more scope/,
+    ],
     ["issues a long-lived token", 200, { expires_in: 86_400 }, /maxLifetimeSeconds/],
     [
       "issues a refresh token",
@@ -103,6 +109,28 @@ describe("with a server that misbehaves", () => {
       expect(await tokenFor(request)).toBe("narrow-secret");
     },
   );
+
+  test.each([
+    ["profile cases:read email", undefined, "narrow-secret"],
+    ["cases:read organization", ["organization"], "narrow-secret"],
+    ["profile cases:read", [], "token_exchange_failed"],
+  ])("the scope %j, where the server is said to add %j, gives %s", async (scope, addedScopes, expected) => {
+    const { server, url, close } = await listen();
+    onTestFinished(close);
+    // With the members that Keycloak adds.
+    const body = { ...good, scope, refresh_expires_in: 0, "not-before-policy": 0, session_state: "1" };
+    server.on("request", (_request, response) => {
+      response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(body));
+    });
+    const tokenFor = tokenExchange({
+      ...client,
+      issuer: url,
+      tokenEndpoint: url,
+      subjectToken: "parent",
+      addedScopes,
+    });
+    expect(await tokenFor(request).catch(({ code }) => code)).toBe(expected);
+  });
 
   test("the parent's token is not sent in the clear", () => {
     const options = { ...client, issuer: "http://auth.example", subjectToken: "parent-secret" };

@@ -18,6 +18,11 @@ export interface TokenExchangeOptions {
   subjectToken: string | ((request: TokenRequest) => string | Promise<string>);
   /** Adds request parameters, such as `actor_token`, or removes one by giving `undefined`. */
   parameters?: (request: TokenRequest) => Record<string, string | undefined>;
+  /**
+   * Scopes that the server adds to every token. Any other that was not asked for is refused. Default: `openid`,
+   * `profile` and `email`, which only say who the subject is.
+   */
+  addedScopes?: readonly string[];
   /** A token that is said to live longer is refused. Default 3600. */
   maxLifetimeSeconds?: number;
   /** For each request to the server. Default 10. */
@@ -27,6 +32,7 @@ export interface TokenExchangeOptions {
 const GRANT_TYPE = "urn:ietf:params:oauth:grant-type:token-exchange";
 const ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token";
 const TOKEN_TYPES: unknown[] = [ACCESS_TOKEN, "urn:ietf:params:oauth:token-type:jwt"];
+const IDENTITY_SCOPES = ["openid", "profile", "email"];
 /** A token is not handed out again this close to its end. */
 const EXPIRY_MARGIN_MS = 10_000;
 const MAX_CACHED_TOKENS = 1000;
@@ -59,13 +65,18 @@ function transport(url: URL, timeoutSeconds: number): Transport {
   };
 }
 
-function checkAnswer(answer: oauth.TokenEndpointResponse, sent: URLSearchParams, maxLifetime: number): void {
+function checkAnswer(
+  answer: oauth.TokenEndpointResponse,
+  sent: URLSearchParams,
+  added: readonly string[],
+  maxLifetime: number,
+): void {
   if (answer.access_token === sent.get("subject_token"))
     throw failure("the server returned the parent's own token");
   if (answer.token_type !== "bearer" || !TOKEN_TYPES.includes(answer.issued_token_type)) {
     throw failure("the server did not issue a bearer access token");
   }
-  const asked = scopesOf(sent.get("scope"));
+  const asked = [...scopesOf(sent.get("scope")), ...added];
   if (scopesOf(answer.scope).some((scope) => !asked.includes(scope))) {
     throw failure("the server granted more scope than was asked for");
   }
@@ -82,6 +93,7 @@ export function tokenExchange(options: TokenExchangeOptions): Credentials {
     options.tokenEndpoint && requireSecureUrl("tokenExchange: tokenEndpoint", options.tokenEndpoint);
   const client = { client_id: requireText("tokenExchange: clientId", options.clientId) };
   const maxLifetime = requireSeconds("tokenExchange: maxLifetimeSeconds", options.maxLifetimeSeconds ?? 3600);
+  const addedScopes = scopesOf(options.addedScopes ?? IDENTITY_SCOPES);
   const timeout = requireSeconds("tokenExchange: timeoutSeconds", options.timeoutSeconds ?? 10);
   if (typeof subjectToken !== "function") requireText("tokenExchange: subjectToken", subjectToken);
   const authentication =
@@ -112,7 +124,7 @@ export function tokenExchange(options: TokenExchangeOptions): Credentials {
       transport(url, timeout),
     );
     const answer = await oauth.processGenericTokenEndpointResponse(server, client, response);
-    checkAnswer(answer, body, maxLifetime);
+    checkAnswer(answer, body, addedScopes, maxLifetime);
     return answer;
   };
 

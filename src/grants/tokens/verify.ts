@@ -12,6 +12,7 @@ import {
 import { unguardedFetch } from "../../engine/http.js";
 import { GrantError } from "../../errors.js";
 import { bearerProblem } from "../../lib/bearer-token.js";
+import { claimAt, soleName } from "../../lib/claims.js";
 import { admittedValues, type Constraint } from "../constraints.js";
 import { invalidOption, requireKey, requireSecureUrl, requireText, scopesOf } from "./options.js";
 
@@ -23,6 +24,8 @@ export interface TokenVerifierOptions {
   keys: KeyObject | CryptoKey | string | JSONWebKeySet | URL;
   /** How far this server's clock may be from the issuer's. Default 0. */
   clockToleranceSeconds?: number;
+  /** Where the issuer puts these, as paths such as `realm_access.roles`. Defaults: `scope` or `scp`, and `tenant`. */
+  claims?: { scopes?: string; tenant?: string };
 }
 
 export interface VerifiedToken {
@@ -95,6 +98,10 @@ export function tokenVerifier(options: TokenVerifierOptions): TokenVerifier {
     clockTolerance,
   };
   const keys = keySource(options.keys);
+  const [scopesPath, tenantPath] = (["scopes", "tenant"] as const).map((name) => {
+    const path = options.claims?.[name];
+    return path === undefined ? path : requireText(`tokenVerifier: claims.${name}`, path);
+  });
 
   return async (token, required) => {
     if (typeof required?.scope !== "string" && !Array.isArray(required?.scope)) {
@@ -112,7 +119,7 @@ export function tokenVerifier(options: TokenVerifierOptions): TokenVerifier {
     ).catch((cause: unknown) => Promise.reject(explain(cause)));
     const problem = bearerProblem(protectedHeader.typ, claims);
     if (problem) throw new GrantError("invalid_token", `The token ${problem}.`);
-    const scopes = scopesOf(claims.scope ?? claims.scp);
+    const scopes = scopesOf(scopesPath ? claimAt(claims, scopesPath) : (claims.scope ?? claims.scp));
     const missing = scopesOf(required.scope).find((scope) => !scopes.includes(scope));
     if (missing) throw new GrantError("insufficient_scope", `The token lacks the scope ${missing}.`);
     const grantId = text(claims.grant_id);
@@ -130,6 +137,7 @@ export function tokenVerifier(options: TokenVerifierOptions): TokenVerifier {
       }
     }
     const expiresAt = new Date((claims.exp as number) * 1000);
-    return { subject: claims.sub, tenant: text(claims.tenant), grantId, scopes, expiresAt, claims };
+    const tenant = tenantPath ? soleName(claimAt(claims, tenantPath)) : text(claims.tenant);
+    return { subject: claims.sub, tenant, grantId, scopes, expiresAt, claims };
   };
 }

@@ -3,6 +3,7 @@ import type { Metadata } from "@grpc/grpc-js";
 import type { JSONWebKeySet } from "jose";
 import { EngineError } from "../../errors.js";
 import { bearerProblem } from "../../lib/bearer-token.js";
+import { claimAt, soleName } from "../../lib/claims.js";
 import { AGENT_ROLES, DEFAULT_TENANT, type Identity, identityOf, ROLES } from "./identity.js";
 import { invalidOption, requireKnownKeys, requireNames } from "./validation.js";
 
@@ -18,12 +19,17 @@ export interface ApiKey {
   roles?: readonly string[];
 }
 
-/** Bearer tokens. The claims `sub`, `tenant` and `roles` say who is calling, and `exp` is required. */
+/** Bearer tokens, which must have `exp`. */
 export interface JwtOptions {
   issuer: string;
   audience: string;
   /** The issuer's public keys, or the https URL that serves them. */
   jwks: string | URL | { keys: object[] };
+  /**
+   * Which claims say who is calling, as paths such as `realm_access.roles`. Defaults: `sub`, `tenant` and `roles`.
+   * A tenant claim that is named here is required, and such a roles claim may be text with spaces, as `scope` is.
+   */
+  claims?: { principal?: string; tenant?: string; roles?: string };
 }
 
 interface AuthenticationOptions {
@@ -79,9 +85,35 @@ function jwksUrl(location: string | URL): URL {
   throw invalidOption("The token issuer's keys must be a key set or an https URL.");
 }
 
+function fromClaims(payload: object, paths: NonNullable<JwtOptions["claims"]>): Identity {
+  const {
+    principal: principalPath = "sub",
+    tenant: tenantPath = "tenant",
+    roles: rolesPath = "roles",
+  } = paths;
+  const [principal, givenTenant, givenRoles = []] = [principalPath, tenantPath, rolesPath].map((path) =>
+    claimAt(payload, path),
+  );
+  const tenant = paths.tenant
+    ? soleName(givenTenant)
+    : givenTenant === undefined
+      ? DEFAULT_TENANT
+      : givenTenant;
+  const roles =
+    paths.roles && typeof givenRoles === "string" ? givenRoles.split(" ").filter(Boolean) : givenRoles;
+  if (!isName(principal)) throw refuse(`The bearer token needs text as its ${principalPath}.`);
+  if (!isName(tenant)) throw refuse(`The bearer token needs one name as its ${tenantPath}.`);
+  if (!Array.isArray(roles) || !roles.every(isName))
+    throw refuse(`The bearer token needs a list as its ${rolesPath}.`);
+  return identityOf(principal, tenant, roles);
+}
+
 async function tokenVerifier(options: JwtOptions): Promise<(token: string) => Promise<Identity>> {
-  requireKnownKeys("jwt", options, ["issuer", "audience", "jwks"]);
-  const { issuer, audience, jwks } = options;
+  requireKnownKeys("jwt", options, ["issuer", "audience", "jwks", "claims"]);
+  const { issuer, audience, jwks, claims = {} } = options;
+  requireKnownKeys("jwt.claims", claims, ["principal", "tenant", "roles"]);
+  if (!Object.values(claims).every((path) => path === undefined || isName(path)))
+    throw invalidOption("A claim's path must be text that is not empty.");
   if (!isName(issuer) || !isName(audience))
     throw invalidOption("Bearer tokens need an issuer and an audience.");
   const { createLocalJWKSet, createRemoteJWKSet, errors, jwtVerify } = await import("jose");
@@ -102,11 +134,7 @@ async function tokenVerifier(options: JwtOptions): Promise<(token: string) => Pr
     // Cloud platforms identify a workload by an ID token.
     const problem = bearerProblem(protectedHeader.typ, payload, { idTokens: true });
     if (problem) throw refuse(`The bearer token ${problem}.`);
-    const { sub, tenant = DEFAULT_TENANT, roles = [] } = payload;
-    if (isName(sub) && isName(tenant) && Array.isArray(roles) && roles.every(isName)) {
-      return identityOf(sub, tenant, roles);
-    }
-    throw refuse("The bearer token needs text as its sub and tenant, and a list as its roles.");
+    return fromClaims(payload, claims);
   };
 }
 

@@ -46,8 +46,12 @@ export function identityOf(
 /** `purpose` completes "needs the role ... to". */
 export function requireRole(identity: Identity, role: ServiceRole, purpose: string): void {
   if (identity.admin || identity.roles.includes(role)) return;
+  const hint =
+    identity.roles.length > 0
+      ? ""
+      : " It has no roles at all. The server reads a token's from the claim that --jwt-roles-claim names.";
   throw new EngineError(
     "permission_denied",
-    `The principal ${JSON.stringify(identity.principal)} needs the role ${role} to ${purpose}.`,
+    `The principal ${JSON.stringify(identity.principal)} needs the role ${role} to ${purpose}.${hint}`,
   );
 }

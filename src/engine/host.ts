@@ -5,9 +5,10 @@ import type { Decision } from "./decision.js";
 import { type Credentials, Egress } from "./egress.js";
 import type { Quote, SessionRecord, Slice, Snapshot, TaintScope } from "./engine.js";
 import { resolveBatch } from "./graph/batch.js";
+import { type Registration, reviseDrafts, sealDrafts } from "./graph/drafts.js";
 import { findQuotes } from "./graph/quotes.js";
 import { cellsOf, SessionGraph } from "./graph/session-graph.js";
-import { missingNode, sliceGraph } from "./graph/slice.js";
+import { type Direction, missingNode, sliceGraph } from "./graph/slice.js";
 import { quote, reject } from "./graph/snapshot-rules.js";
 import type { Ledger, SessionKey } from "./ledger.js";
 import {
@@ -152,6 +153,14 @@ export class SessionHost {
     }));
   }
 
+  /** Keeps nodes and edges as drafts: see `Draft`. */
+  async register(caller: Caller, id: string, registration: Registration): Promise<void> {
+    await this.#write(caller, id, ({ graph, drafts }) => {
+      const revised = reviseDrafts(graph, drafts, caller.principal, registration);
+      return { result: undefined, change: revised.length > 0 ? { drafts: revised } : undefined };
+    });
+  }
+
   async carryTaint(caller: Caller, id: string, scope: TaintScope): Promise<string | undefined> {
     return this.#write(caller, id, ({ graph }) => ({
       result: recordTaint(graph, keyOf(caller, id), caller.principal, scope),
@@ -176,7 +185,8 @@ export class SessionHost {
   ): Promise<Ruling[]> {
     const { pinnedPolicy, defaultPolicy } = this.#options;
     const evaluate = (fallback: Fallback | undefined): Promise<Ruling[] | undefined> =>
-      this.#read(caller, id, (state) => {
+      this.#viewSealed(caller, id, (state) => {
+        admit(caller, id, state);
         const policy = pinnedPolicy ?? terms?.policy ?? this.#boundPolicy(state) ?? fallback?.policy;
         if (!policy) return undefined;
         const graph = state?.graph ?? new SessionGraph();
@@ -205,11 +215,17 @@ export class SessionHost {
   }
 
   /** Another owner's session looks the same as an empty one. */
-  async slice(caller: Caller, id: string, node: string, maxDepth?: number): Promise<Slice> {
-    return this.#store.view(keyOf(caller, id), (state) => {
+  async slice(
+    caller: Caller,
+    id: string,
+    node: string,
+    maxDepth?: number,
+    direction?: Direction,
+  ): Promise<Slice> {
+    return this.#viewSealed(caller, id, (state) => {
       if (!state || !mayUse(caller, state)) throw missingNode(node);
       admit(caller, id, state);
-      return sliceGraph(state.graph, node, maxDepth, this.#limits.maxSliceEdges);
+      return sliceGraph(state.graph, node, maxDepth, this.#limits.maxSliceEdges, direction);
     });
   }
 
@@ -253,6 +269,20 @@ export class SessionHost {
       admit(caller, id, state);
       return read(state);
     });
+  }
+
+  /** A view in which every draft from before this call is a node. `read` must admit the caller. */
+  async #viewSealed<T>(caller: Caller, id: string, read: (state: SessionState | undefined) => T): Promise<T> {
+    const key = keyOf(caller, id);
+    const early = await this.#store.view(key, (state) =>
+      state?.drafts.size && mayUse(caller, state) ? undefined : { result: read(state) },
+    );
+    if (early) return early.result;
+    await this.#store.update(key, ({ graph, drafts }) => {
+      sealDrafts(graph, drafts);
+      return { result: undefined, change: drafts.size > 0 ? { sealed: true } : undefined };
+    });
+    return this.#store.view(key, read);
   }
 
   /** Applies ownership and the size limits to an update. */

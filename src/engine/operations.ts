@@ -9,7 +9,13 @@ import { storedNode } from "./graph/slice.js";
 import { quote } from "./graph/snapshot-rules.js";
 import { carryTaint } from "./graph/taint.js";
 import type { SessionKey } from "./ledger.js";
-import { type Change, factBytes, type SessionState, type StoredBinding } from "./store/session-state.js";
+import {
+  type Change,
+  draftBytes,
+  factBytes,
+  type SessionState,
+  type StoredBinding,
+} from "./store/session-state.js";
 import { requirePositive, type Store } from "./store/store.js";
 import { warnOfUnknownOptions } from "./unknown-options.js";
 
@@ -36,11 +42,13 @@ export function checkLimits(limits: EngineLimits = {}): EngineLimits {
 /** Throws if the session, with `change` applied, is too large. */
 export function enforceSize(state: SessionState, limits: EngineLimits, change: Change = {}): void {
   const { maxNodes = Infinity, maxBytes = Infinity } = limits;
-  const { policy, binding, facts = [], decision } = change;
-  const added = (policy?.source.length ?? 0) + factBytes(facts) + (decision?.json.length ?? 0);
+  const { policy, binding, facts = [], decision, drafts = [] } = change;
+  const added =
+    (policy?.source.length ?? 0) + factBytes(facts) + (decision?.json.length ?? 0) + draftBytes(drafts);
   const dropped = binding ? factBytes(state.facts) : 0;
   let limit: string | undefined;
-  if (state.graph.nodes.length > maxNodes) limit = `${maxNodes} nodes`;
+  const pending = state.drafts.size + drafts.filter(({ id }) => !state.drafts.has(id)).length;
+  if (state.graph.nodes.length + pending > maxNodes) limit = `${maxNodes} nodes`;
   else if (state.bytes + added - dropped > maxBytes) limit = `${maxBytes} bytes`;
   if (limit) {
     throw new EngineError(

@@ -14,8 +14,9 @@ import sasy
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
-from sasy.observability.api import backward_slice
+from sasy.observability.api import backward_slice, forward_slice, record_dependencies, record_events, record_events_with_dependencies
 from sasy.policy.api import update_policy_metadata, validate_policy
+from sasy.proto.observability_pb2 import Edge, Event, Role, Tool
 from sasy.proto.reference_monitor_pb2 import BaseRequest, HTTPRequest, Message
 from sasy.reference_monitor.api import proxy_http
 from server import Server
@@ -182,6 +183,15 @@ class Primitives(unittest.TestCase):
             denial = sasy.check_tool_call("publish", "{}", [draft])
             self.assertEqual((denial.authorized, denial.suggestions), (False, ["Keep it internal"]))
             self.assertEqual(set(backward_slice(draft).nodes), {result, draft})
+
+    def test_ids_of_the_callers_own(self):
+        secret = Event(id="secret", text="x", role=Role.AGENT, derived_from=Tool(name="read_secret", arguments="{}"))
+        with sasy.session(policy=POLICY, entity="desk"):
+            _, draft = record_events([secret, Event(text="a draft", role=Role.LLM)])
+            record_events_with_dependencies([Event(id="answer", text="y")], [Edge(source=draft, destination="answer")])
+            record_dependencies([Edge(source="secret", destination=draft)])
+            self.assertFalse(sasy.check_tool_call("publish", "{}", ["answer"]).authorized)
+            self.assertEqual(set(forward_slice("secret").nodes), {"secret", draft, "answer"})
 
     def test_facts(self):
         with sasy.session("facts", policy=POLICY, policy_metadata=[("off", "first")]):

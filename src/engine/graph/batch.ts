@@ -136,7 +136,9 @@ class Batch {
     let mayRepeat = false;
     for (let at = list?.length ?? 0; at < inputs.length; at++) {
       const edge = edges?.[at] ?? { source: inputs[at] as string, messageIndex: at, entity };
-      const source = graph.find(edge.source) ?? this.#resolved.get(edge.source);
+      const source = this.#snapshots.has(edge.source)
+        ? this.#resolved.get(edge.source)
+        : graph.find(edge.source);
       if (!source) {
         if (this.#snapshots.has(edge.source)) return "waiting";
         reject(`the input ${quote(String(edge.source))} is neither in the batch nor a node of this session`);

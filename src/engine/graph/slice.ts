@@ -1,6 +1,6 @@
 import { EngineError } from "../../errors.js";
 import type { Slice, StoredNode } from "../engine.js";
-import { cellsOf, type Node, type SessionGraph } from "./session-graph.js";
+import { type Cell, cellsOf, type Node, type SessionGraph } from "./session-graph.js";
 import { quote } from "./snapshot-rules.js";
 
 /** A copy, so that whoever reads it cannot change the graph. */
@@ -39,11 +39,35 @@ function withinDepth(start: Node, maxDepth: number): Set<Node> {
   return found;
 }
 
-/** A node and its ancestors in recording order, with every edge between them. */
-export function sliceGraph(graph: SessionGraph, id: string, maxDepth = Infinity, maxEdges = Infinity): Slice {
+function descendants(graph: SessionGraph, start: Node, maxDepth: number): Set<Node> {
+  const depths = new Map([[start, 0]]);
+  /** For each list, the least depth among its sources. Lists share their cells, so each is worked out once. */
+  const nearest = new Map<Cell | undefined, number>([[undefined, Infinity]]);
+  for (const node of graph.nodes.slice(start.index + 1)) {
+    const unseen: Cell[] = [];
+    for (let cell = node.inputs; cell && !nearest.has(cell); cell = cell.previous) unseen.push(cell);
+    for (const cell of unseen.reverse())
+      nearest.set(cell, Math.min(nearest.get(cell.previous) as number, depths.get(cell.source) ?? Infinity));
+    const depth = (nearest.get(node.inputs) as number) + 1;
+    if (depth < Infinity && depth <= maxDepth) depths.set(node, depth);
+  }
+  return new Set(depths.keys());
+}
+
+export type Direction = "backward" | "forward";
+
+/** A node and its ancestors, or else its descendants, in recording order, with every edge between them. */
+export function sliceGraph(
+  graph: SessionGraph,
+  id: string,
+  maxDepth = Infinity,
+  maxEdges = Infinity,
+  direction: Direction = "backward",
+): Slice {
   const start = graph.find(id);
   if (!start) throw missingNode(id);
-  const members = withinDepth(start, maxDepth);
+  const members =
+    direction === "forward" ? descendants(graph, start, maxDepth) : withinDepth(start, maxDepth);
   const nodes = [...members].sort((a, b) => a.index - b.index);
   const edges: Slice["edges"] = [];
   for (const node of nodes) {

@@ -28,7 +28,7 @@ export type DecisionColumns = [
 
 export interface NewEntry {
   json: string;
-  /** It changes the owner, binding or facts, so entries decided without seeing it may not follow it. */
+  /** It changes the owner, binding, facts or drafts, so entries decided without seeing it may not follow it. */
   fence: boolean;
   /** Present if it changes whether the session is unnamed. */
   unnamed: boolean | undefined;

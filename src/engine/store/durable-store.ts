@@ -30,7 +30,7 @@ interface Replica extends Cursor {
 const DEFAULT_CACHE_BYTES = 256 * 2 ** 20;
 const EMPTY_SESSION_BYTES = 2048;
 const EXPIRY_BATCH = 200;
-/** A write is retried only because another process bound or unbound the session in that instant. */
+/** A write is retried only because another process wrote a fence in that instant. */
 const MAX_ATTEMPTS = 100;
 
 const RETRY = Symbol("retry");
@@ -41,10 +41,10 @@ function newReplica(incarnation?: string): Replica {
 }
 
 function encodeEntry(entry: Entry, { tenant }: SessionRow): NewEntry {
-  const { unbind, owner, binding, facts, decision } = entry.change ?? {};
+  const { unbind, owner, binding, facts, decision, drafts, sealed } = entry.change ?? {};
   return {
     json: JSON.stringify(entry),
-    fence: [unbind, owner, binding, facts].some((field) => field !== undefined),
+    fence: [unbind, owner, binding, facts, drafts, sealed].some((field) => field !== undefined),
     unnamed: binding && binding.unnamed === true,
     decision: decision && decisionColumns(decision.json, tenant, Date.now()),
   };

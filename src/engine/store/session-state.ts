@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Fact } from "../../policy/types.js";
+import type { Draft } from "../graph/drafts.js";
 import { SessionGraph } from "../graph/session-graph.js";
 
 export interface StoredBinding {
@@ -23,6 +24,10 @@ export interface Change {
   /** Appended. */
   facts?: readonly Fact[];
   decision?: { id: string; json: string };
+  /** Each replaces the draft with its id. */
+  drafts?: readonly Draft[];
+  /** Drops the drafts, which this same write has added to the graph. */
+  sealed?: true;
 }
 
 const NO_FACTS: readonly Fact[] = [];
@@ -30,6 +35,9 @@ const FACT_BYTES = 64;
 
 export const factBytes = (facts: readonly Fact[]): number =>
   facts.reduce((sum, [rel, a, b = ""]) => sum + FACT_BYTES + rel.length + a.length + b.length, 0);
+
+export const draftBytes = (drafts: readonly Draft[]): number =>
+  drafts.reduce((sum, draft) => sum + JSON.stringify(draft).length, 0);
 
 /** All that is known of one session apart from its ledger. */
 export class SessionState {
@@ -44,6 +52,8 @@ export class SessionState {
   readonly policies = new Map<string, string>();
   /** Decisions as JSON text by id, oldest first. */
   readonly decisions = new Map<string, string>();
+  readonly drafts = new Map<string, Draft>();
+  #draftBytes = 0;
   #factBytes = 0;
   #textBytes = 0;
 
@@ -53,10 +63,10 @@ export class SessionState {
 
   /** An estimate of the memory held. */
   get bytes(): number {
-    return this.graph.extent.bytes + this.#factBytes + this.#textBytes;
+    return this.graph.extent.bytes + this.#factBytes + this.#textBytes + this.#draftBytes;
   }
 
-  apply({ unbind, owner, policy, binding, facts, decision }: Change): void {
+  apply({ unbind, owner, policy, binding, facts, decision, drafts = [], sealed }: Change): void {
     if (unbind) this.owner = undefined;
     if (unbind || binding) {
       this.binding = binding;
@@ -70,6 +80,9 @@ export class SessionState {
       this.#factBytes += factBytes(facts);
     }
     if (decision) this.#keep(this.decisions, decision.id, decision.json);
+    for (const draft of drafts) this.drafts.set(draft.id, draft);
+    this.#draftBytes = sealed ? 0 : this.#draftBytes + draftBytes(drafts);
+    if (sealed) this.drafts.clear();
   }
 
   #keep(texts: Map<string, string>, key: string, text: string): void {

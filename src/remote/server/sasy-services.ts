@@ -5,7 +5,7 @@ import { status } from "@grpc/grpc-js";
 import type { Caller } from "../../engine/host.js";
 import { EngineError, PolicyError } from "../../errors.js";
 import type { Action, Policy, Ruling } from "../../policy/types.js";
-import { Observability } from "../generated/sasy/observability_pb.js";
+import { type Edge, type Event, Observability } from "../generated/sasy/observability_pb.js";
 import {
   PolicyEngine,
   type SetPolicyRequest,
@@ -19,7 +19,7 @@ import { toTrace } from "../wire/rulings.js";
 import { type Identity, ROLES, requireRole } from "./identity.js";
 import type { HttpProxy } from "./proxy.js";
 import type { Router } from "./router.js";
-import { fromSasySnapshot } from "./sasy-snapshots.js";
+import { fromSasyEvents, fromSasySnapshot } from "./sasy-snapshots.js";
 import { DEFAULT_POLICY_SESSION, type Sessions } from "./sessions.js";
 import { invalidOption } from "./validation.js";
 
@@ -158,7 +158,7 @@ function addPolicyEngine(router: Router, sessions: Sessions): void {
 }
 
 function addObservability(router: Router, sessions: Sessions): void {
-  const { resolveSnapshots, resolveEvents, backwardSlice } = Observability.method;
+  const { resolveSnapshots, resolveEvents, backwardSlice, forwardSlice } = Observability.method;
   for (const method of [resolveSnapshots, resolveEvents]) {
     router.unary(method, { role: ROLES.writer }, async (request, caller) => {
       const id = idToWrite(caller, request.sessionId);
@@ -172,12 +172,37 @@ function addObservability(router: Router, sessions: Sessions): void {
     });
   }
 
-  router.unary(backwardSlice, { role: ROLES.reader }, async (request, caller) => {
-    if (!request.eventId) throw invalidOption("event_id is required.");
-    return toGraph(
-      await sessions.host.slice(caller, sessionId(request.sessionId), request.eventId, request.maxDepth),
-    );
-  });
+  for (const method of [backwardSlice, forwardSlice]) {
+    router.unary(method, { role: ROLES.reader }, async (request, caller) => {
+      const { eventId, maxDepth } = request;
+      if (!eventId) throw invalidOption("event_id is required.");
+      const direction = method === forwardSlice ? "forward" : "backward";
+      return toGraph(
+        await sessions.host.slice(caller, sessionId(request.sessionId), eventId, maxDepth, direction),
+      );
+    });
+  }
+}
+
+function addRegistration(router: Router, sessions: Sessions): void {
+  const { registerEvents, registerDependencies, registerEventsWithDependencies } = Observability.method;
+  const register = async (
+    request: { events?: Event[]; edges?: Edge[]; sessionId?: string },
+    caller: Identity,
+  ): Promise<{ ids: string[] }> => {
+    const { events = [], edges = [] } = request;
+    const id = idToWrite(caller, request.sessionId);
+    sessions.requireBatch(events.length + edges.length, "events and edges");
+    const { ids, registration } = fromSasyEvents(events, edges);
+    if (someString(registration, hasNul))
+      throw new EngineError("rejected", "The batch holds a NUL character.");
+    await sessions.host.register(caller, id, registration);
+    return { ids };
+  };
+  const route = { role: ROLES.writer };
+  router.unary(registerEvents, route, register);
+  router.unary(registerEventsWithDependencies, route, register);
+  router.unary(registerDependencies, route, (request, caller) => register(request, caller).then(() => ({})));
 }
 
 function addReferenceMonitor(router: Router, sessions: Sessions, proxy: HttpProxy): void {
@@ -217,5 +242,6 @@ function addReferenceMonitor(router: Router, sessions: Sessions, proxy: HttpProx
 export function addSasyServices(router: Router, sessions: Sessions, proxy: HttpProxy): void {
   addPolicyEngine(router, sessions);
   addObservability(router, sessions);
+  addRegistration(router, sessions);
   addReferenceMonitor(router, sessions, proxy);
 }

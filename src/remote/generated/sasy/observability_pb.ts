@@ -12,7 +12,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file sasy/observability.proto.
  */
 export const file_sasy_observability: GenFile = /*@__PURE__*/
-  fileDesc("ChhzYXN5L29ic2VydmFiaWxpdHkucHJvdG8SDW9ic2VydmFiaWxpdHkiSAoEVG9vbBIRCgRuYW1lGAEgASgJSACIAQESFgoJYXJndW1lbnRzGAIgASgJSAGIAQFCBwoFX25hbWVCDAoKX2FyZ3VtZW50cyLfAgoFRXZlbnQSEQoEdGV4dBgBIAEoCUgAiAEBEhIKBWFnZW50GAIgASgJSAGIAQESJgoEcm9sZRgDIAEoDjITLm9ic2VydmFiaWxpdHkuUm9sZUgCiAEBEg8KAmlkGAQgASgJSAOIAQESIgoFdG9vbHMYBSADKAsyEy5vYnNlcnZhYmlsaXR5LlRvb2wSLgoMZGVyaXZlZF9mcm9tGAYgASgLMhMub2JzZXJ2YWJpbGl0eS5Ub29sSASIAQESFgoJcHJpbmNpcGFsGAggASgJSAWIAQESEwoGZW50aXR5GAkgASgJSAaIAQESFQoIbWV0YWRhdGEYCiABKAlIB4gBAUIHCgVfdGV4dEIICgZfYWdlbnRCBwoFX3JvbGVCBQoDX2lkQg8KDV9kZXJpdmVkX2Zyb21CDAoKX3ByaW5jaXBhbEIJCgdfZW50aXR5QgsKCV9tZXRhZGF0YUoECAcQCCLDAQoERWRnZRIOCgZzb3VyY2UYASABKAkSEwoLZGVzdGluYXRpb24YAiABKAkSGgoNbWVzc2FnZV9pbmRleBgDIAEoDUgAiAEBEhUKCHByb3hpbWFsGAQgASgISAGIAQESFgoJcHJpbmNpcGFsGAUgASgJSAKIAQESEwoGZW50aXR5GAYgASgJSAOIAQFCEAoOX21lc3NhZ2VfaW5kZXhCCwoJX3Byb3hpbWFsQgwKCl9wcmluY2lwYWxCCQoHX2VudGl0eSLJAQoNRXZlbnRTbmFwc2hvdBIjCgVldmVudBgBIAEoCzIULm9ic2VydmFiaWxpdHkuRXZlbnQSFAoHYmFzZV9pZBgCIAEoCUgAiAEBEikKDGRlcGVuZGVuY2llcxgDIAMoCzITLm9ic2VydmFiaWxpdHkuRWRnZRIaChJyZXVzZV9kZXBlbmRlbmNpZXMYBCABKAgSGQoMY29udGVudF9oYXNoGAUgASgMSAGIAQFCCgoIX2Jhc2VfaWRCDwoNX2NvbnRlbnRfaGFzaCJpCg5FdmVudFNuYXBzaG90cxIvCglzbmFwc2hvdHMYASADKAsyHC5vYnNlcnZhYmlsaXR5LkV2ZW50U25hcHNob3QSFwoKc2Vzc2lvbl9pZBgCIAEoCUgAiAEBQg0KC19zZXNzaW9uX2lkIhIKA0lEcxILCgNpZHMYASADKAkigAEKDFNsaWNlUmVxdWVzdBIVCghldmVudF9pZBgBIAEoCUgAiAEBEhYKCW1heF9kZXB0aBgCIAEoDUgBiAEBEhcKCnNlc3Npb25faWQYAyABKAlIAogBAUILCglfZXZlbnRfaWRCDAoKX21heF9kZXB0aEINCgtfc2Vzc2lvbl9pZCJQCgVHcmFwaBIjCgVub2RlcxgBIAMoCzIULm9ic2VydmFiaWxpdHkuRXZlbnQSIgoFZWRnZXMYAiADKAsyEy5vYnNlcnZhYmlsaXR5LkVkZ2UqMAoEUm9sZRIKCgZTWVNURU0QABIICgRVU0VSEAESBwoDTExNEAISCQoFQUdFTlQQAzLeAQoNT2JzZXJ2YWJpbGl0eRJFChBSZXNvbHZlU25hcHNob3RzEh0ub2JzZXJ2YWJpbGl0eS5FdmVudFNuYXBzaG90cxoSLm9ic2VydmFiaWxpdHkuSURzEkIKDVJlc29sdmVFdmVudHMSHS5vYnNlcnZhYmlsaXR5LkV2ZW50U25hcHNob3RzGhIub2JzZXJ2YWJpbGl0eS5JRHMSQgoNQmFja3dhcmRTbGljZRIbLm9ic2VydmFiaWxpdHkuU2xpY2VSZXF1ZXN0GhQub2JzZXJ2YWJpbGl0eS5HcmFwaGIGcHJvdG8z");
+  fileDesc("ChhzYXN5L29ic2VydmFiaWxpdHkucHJvdG8SDW9ic2VydmFiaWxpdHkiSAoEVG9vbBIRCgRuYW1lGAEgASgJSACIAQESFgoJYXJndW1lbnRzGAIgASgJSAGIAQFCBwoFX25hbWVCDAoKX2FyZ3VtZW50cyLfAgoFRXZlbnQSEQoEdGV4dBgBIAEoCUgAiAEBEhIKBWFnZW50GAIgASgJSAGIAQESJgoEcm9sZRgDIAEoDjITLm9ic2VydmFiaWxpdHkuUm9sZUgCiAEBEg8KAmlkGAQgASgJSAOIAQESIgoFdG9vbHMYBSADKAsyEy5vYnNlcnZhYmlsaXR5LlRvb2wSLgoMZGVyaXZlZF9mcm9tGAYgASgLMhMub2JzZXJ2YWJpbGl0eS5Ub29sSASIAQESFgoJcHJpbmNpcGFsGAggASgJSAWIAQESEwoGZW50aXR5GAkgASgJSAaIAQESFQoIbWV0YWRhdGEYCiABKAlIB4gBAUIHCgVfdGV4dEIICgZfYWdlbnRCBwoFX3JvbGVCBQoDX2lkQg8KDV9kZXJpdmVkX2Zyb21CDAoKX3ByaW5jaXBhbEIJCgdfZW50aXR5QgsKCV9tZXRhZGF0YUoECAcQCCLDAQoERWRnZRIOCgZzb3VyY2UYASABKAkSEwoLZGVzdGluYXRpb24YAiABKAkSGgoNbWVzc2FnZV9pbmRleBgDIAEoDUgAiAEBEhUKCHByb3hpbWFsGAQgASgISAGIAQESFgoJcHJpbmNpcGFsGAUgASgJSAKIAQESEwoGZW50aXR5GAYgASgJSAOIAQFCEAoOX21lc3NhZ2VfaW5kZXhCCwoJX3Byb3hpbWFsQgwKCl9wcmluY2lwYWxCCQoHX2VudGl0eSLJAQoNRXZlbnRTbmFwc2hvdBIjCgVldmVudBgBIAEoCzIULm9ic2VydmFiaWxpdHkuRXZlbnQSFAoHYmFzZV9pZBgCIAEoCUgAiAEBEikKDGRlcGVuZGVuY2llcxgDIAMoCzITLm9ic2VydmFiaWxpdHkuRWRnZRIaChJyZXVzZV9kZXBlbmRlbmNpZXMYBCABKAgSGQoMY29udGVudF9oYXNoGAUgASgMSAGIAQFCCgoIX2Jhc2VfaWRCDwoNX2NvbnRlbnRfaGFzaCJpCg5FdmVudFNuYXBzaG90cxIvCglzbmFwc2hvdHMYASADKAsyHC5vYnNlcnZhYmlsaXR5LkV2ZW50U25hcHNob3QSFwoKc2Vzc2lvbl9pZBgCIAEoCUgAiAEBQg0KC19zZXNzaW9uX2lkIlYKBkV2ZW50cxIkCgZldmVudHMYASADKAsyFC5vYnNlcnZhYmlsaXR5LkV2ZW50EhcKCnNlc3Npb25faWQYAiABKAlIAIgBAUINCgtfc2Vzc2lvbl9pZCJaCgxEZXBlbmRlbmNpZXMSIgoFZWRnZXMYASADKAsyEy5vYnNlcnZhYmlsaXR5LkVkZ2USFwoKc2Vzc2lvbl9pZBgCIAEoCUgAiAEBQg0KC19zZXNzaW9uX2lkIooBChZFdmVudHNXaXRoRGVwZW5kZW5jaWVzEiQKBmV2ZW50cxgBIAMoCzIULm9ic2VydmFiaWxpdHkuRXZlbnQSIgoFZWRnZXMYAiADKAsyEy5vYnNlcnZhYmlsaXR5LkVkZ2USFwoKc2Vzc2lvbl9pZBgDIAEoCUgAiAEBQg0KC19zZXNzaW9uX2lkIi4KCFJlc3BvbnNlEhUKCHJlc3BvbnNlGAEgASgJSACIAQFCCwoJX3Jlc3BvbnNlIhIKA0lEcxILCgNpZHMYASADKAkigAEKDFNsaWNlUmVxdWVzdBIVCghldmVudF9pZBgBIAEoCUgAiAEBEhYKCW1heF9kZXB0aBgCIAEoDUgBiAEBEhcKCnNlc3Npb25faWQYAyABKAlIAogBAUILCglfZXZlbnRfaWRCDAoKX21heF9kZXB0aEINCgtfc2Vzc2lvbl9pZCJQCgVHcmFwaBIjCgVub2RlcxgBIAMoCzIULm9ic2VydmFiaWxpdHkuRXZlbnQSIgoFZWRnZXMYAiADKAsyEy5vYnNlcnZhYmlsaXR5LkVkZ2UqMAoEUm9sZRIKCgZTWVNURU0QABIICgRVU0VSEAESBwoDTExNEAISCQoFQUdFTlQQAzKJBAoNT2JzZXJ2YWJpbGl0eRJFChBSZXNvbHZlU25hcHNob3RzEh0ub2JzZXJ2YWJpbGl0eS5FdmVudFNuYXBzaG90cxoSLm9ic2VydmFiaWxpdHkuSURzEkIKDVJlc29sdmVFdmVudHMSHS5vYnNlcnZhYmlsaXR5LkV2ZW50U25hcHNob3RzGhIub2JzZXJ2YWJpbGl0eS5JRHMSOwoOUmVnaXN0ZXJFdmVudHMSFS5vYnNlcnZhYmlsaXR5LkV2ZW50cxoSLm9ic2VydmFiaWxpdHkuSURzEkwKFFJlZ2lzdGVyRGVwZW5kZW5jaWVzEhsub2JzZXJ2YWJpbGl0eS5EZXBlbmRlbmNpZXMaFy5vYnNlcnZhYmlsaXR5LlJlc3BvbnNlElsKHlJlZ2lzdGVyRXZlbnRzV2l0aERlcGVuZGVuY2llcxIlLm9ic2VydmFiaWxpdHkuRXZlbnRzV2l0aERlcGVuZGVuY2llcxoSLm9ic2VydmFiaWxpdHkuSURzEkIKDUJhY2t3YXJkU2xpY2USGy5vYnNlcnZhYmlsaXR5LlNsaWNlUmVxdWVzdBoULm9ic2VydmFiaWxpdHkuR3JhcGgSQQoMRm9yd2FyZFNsaWNlEhsub2JzZXJ2YWJpbGl0eS5TbGljZVJlcXVlc3QaFC5vYnNlcnZhYmlsaXR5LkdyYXBoYgZwcm90bzM");
 
 /**
  * @generated from message observability.Tool
@@ -199,6 +199,94 @@ export const EventSnapshotsSchema: GenMessage<EventSnapshots> = /*@__PURE__*/
   messageDesc(file_sasy_observability, 4);
 
 /**
+ * @generated from message observability.Events
+ */
+export type Events = Message<"observability.Events"> & {
+  /**
+   * @generated from field: repeated observability.Event events = 1;
+   */
+  events: Event[];
+
+  /**
+   * @generated from field: optional string session_id = 2;
+   */
+  sessionId?: string | undefined;
+};
+
+/**
+ * Describes the message observability.Events.
+ * Use `create(EventsSchema)` to create a new message.
+ */
+export const EventsSchema: GenMessage<Events> = /*@__PURE__*/
+  messageDesc(file_sasy_observability, 5);
+
+/**
+ * @generated from message observability.Dependencies
+ */
+export type Dependencies = Message<"observability.Dependencies"> & {
+  /**
+   * @generated from field: repeated observability.Edge edges = 1;
+   */
+  edges: Edge[];
+
+  /**
+   * @generated from field: optional string session_id = 2;
+   */
+  sessionId?: string | undefined;
+};
+
+/**
+ * Describes the message observability.Dependencies.
+ * Use `create(DependenciesSchema)` to create a new message.
+ */
+export const DependenciesSchema: GenMessage<Dependencies> = /*@__PURE__*/
+  messageDesc(file_sasy_observability, 6);
+
+/**
+ * @generated from message observability.EventsWithDependencies
+ */
+export type EventsWithDependencies = Message<"observability.EventsWithDependencies"> & {
+  /**
+   * @generated from field: repeated observability.Event events = 1;
+   */
+  events: Event[];
+
+  /**
+   * @generated from field: repeated observability.Edge edges = 2;
+   */
+  edges: Edge[];
+
+  /**
+   * @generated from field: optional string session_id = 3;
+   */
+  sessionId?: string | undefined;
+};
+
+/**
+ * Describes the message observability.EventsWithDependencies.
+ * Use `create(EventsWithDependenciesSchema)` to create a new message.
+ */
+export const EventsWithDependenciesSchema: GenMessage<EventsWithDependencies> = /*@__PURE__*/
+  messageDesc(file_sasy_observability, 7);
+
+/**
+ * @generated from message observability.Response
+ */
+export type Response = Message<"observability.Response"> & {
+  /**
+   * @generated from field: optional string response = 1;
+   */
+  response?: string | undefined;
+};
+
+/**
+ * Describes the message observability.Response.
+ * Use `create(ResponseSchema)` to create a new message.
+ */
+export const ResponseSchema: GenMessage<Response> = /*@__PURE__*/
+  messageDesc(file_sasy_observability, 8);
+
+/**
  * @generated from message observability.IDs
  */
 export type IDs = Message<"observability.IDs"> & {
@@ -213,7 +301,7 @@ export type IDs = Message<"observability.IDs"> & {
  * Use `create(IDsSchema)` to create a new message.
  */
 export const IDsSchema: GenMessage<IDs> = /*@__PURE__*/
-  messageDesc(file_sasy_observability, 5);
+  messageDesc(file_sasy_observability, 9);
 
 /**
  * @generated from message observability.SliceRequest
@@ -240,7 +328,7 @@ export type SliceRequest = Message<"observability.SliceRequest"> & {
  * Use `create(SliceRequestSchema)` to create a new message.
  */
 export const SliceRequestSchema: GenMessage<SliceRequest> = /*@__PURE__*/
-  messageDesc(file_sasy_observability, 6);
+  messageDesc(file_sasy_observability, 10);
 
 /**
  * @generated from message observability.Graph
@@ -262,7 +350,7 @@ export type Graph = Message<"observability.Graph"> & {
  * Use `create(GraphSchema)` to create a new message.
  */
 export const GraphSchema: GenMessage<Graph> = /*@__PURE__*/
-  messageDesc(file_sasy_observability, 7);
+  messageDesc(file_sasy_observability, 11);
 
 /**
  * @generated from enum observability.Role
@@ -325,9 +413,43 @@ export const Observability: GenService<{
     output: typeof IDsSchema;
   },
   /**
+   * These three record under ids that the caller chooses. Each is all or none.
+   *
+   * @generated from rpc observability.Observability.RegisterEvents
+   */
+  registerEvents: {
+    methodKind: "unary";
+    input: typeof EventsSchema;
+    output: typeof IDsSchema;
+  },
+  /**
+   * @generated from rpc observability.Observability.RegisterDependencies
+   */
+  registerDependencies: {
+    methodKind: "unary";
+    input: typeof DependenciesSchema;
+    output: typeof ResponseSchema;
+  },
+  /**
+   * @generated from rpc observability.Observability.RegisterEventsWithDependencies
+   */
+  registerEventsWithDependencies: {
+    methodKind: "unary";
+    input: typeof EventsWithDependenciesSchema;
+    output: typeof IDsSchema;
+  },
+  /**
    * @generated from rpc observability.Observability.BackwardSlice
    */
   backwardSlice: {
+    methodKind: "unary";
+    input: typeof SliceRequestSchema;
+    output: typeof GraphSchema;
+  },
+  /**
+   * @generated from rpc observability.Observability.ForwardSlice
+   */
+  forwardSlice: {
     methodKind: "unary";
     input: typeof SliceRequestSchema;
     output: typeof GraphSchema;

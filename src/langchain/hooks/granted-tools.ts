@@ -1,5 +1,7 @@
 import { InstrumentationError } from "../../errors.js";
+import { fieldsOf } from "../../lib/option-rules.js";
 import { currentScope, fatal } from "../../session/scope.js";
+import { isToolSearch } from "../providers/table.js";
 import { agentOfNode } from "./agents.js";
 import { type GraphNode, MODEL_NODE, type Runnable, type Tool } from "./shapes.js";
 
@@ -10,12 +12,18 @@ interface ModelRequest {
 /** Shows a model only the granted tools. With `describe`, their schemas carry the grant's constraints. */
 function catalogMiddleware(name: string, describe: boolean): { name: string; wrapModelCall: unknown } {
   const shown = (tool: Tool): unknown[] => {
-    const view = "invoke" in tool ? currentScope()?.authority?.view(tool.name, tool) : undefined;
+    const { type, schema, extras } = fieldsOf(tool);
+    if (isToolSearch(type)) return [tool];
+    // Middleware that defers a tool puts its description in its place.
+    const implementation = "invoke" in tool ? tool : undefined;
+    const view =
+      (implementation ?? schema) ? currentScope()?.authority?.view(tool.name, implementation) : undefined;
     if (!view) return [];
+    const deferred = fieldsOf(extras).defer_loading === true && { extras: { defer_loading: true } };
     // LangChain refuses another tool object under a registered name, but passes a description on as it is.
     return [
       describe && view.schema
-        ? { name: tool.name, description: tool.description, schema: view.schema }
+        ? { name: tool.name, description: tool.description, schema: view.schema, ...deferred }
         : tool,
     ];
   };

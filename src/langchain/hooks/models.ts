@@ -3,14 +3,14 @@ import { isObject } from "../../lib/option-rules.js";
 import { assertLive, currentScope, fatal, inScope, isLive, type Scope } from "../../session/scope.js";
 import { recordUnattributed } from "../../provenance/sources.js";
 import { withFields } from "../../lib/with-fields.js";
-import { canonicalJson } from "../../lib/canonical.js";
 import type { Mark } from "../../provenance/codec.js";
 import { recorderOf } from "../codec/codec.js";
 import { messageContent } from "../codec/content.js";
 import { hasMark, withoutMark } from "../codec/mark.js";
-import { unfinishedCalls, withdrawUnfinishedCalls } from "../providers/truncation.js";
+import { withdrawUnfinishedCalls } from "../providers/truncation.js";
 import { ambientOf, scopeOf } from "./ambient.js";
-import { checkModelCall, usedProviderTool } from "../providers/hidden-input.js";
+import { hiddenInputOf } from "../providers/hidden-input.js";
+import { hookModelEvents, noteUnfinished, watchAnswer } from "./model-answers.js";
 import { copyMessage, ensureId, type Message, toMessage } from "../codec/messages.js";
 import { patch } from "./patch.js";
 import { identifyPrompt } from "./prompt.js";
@@ -71,16 +71,12 @@ async function prepare(
   });
   if (!run || !computation || isLeftOver(scope)) return unrecorded();
   const modelNode = modelNodeOf(scope);
-  let offered: string[];
-  try {
-    offered = checkModelCall(model, options, {
-      agent: modelNode && run.agent,
-      granted: scope.authority !== undefined,
-    });
-  } catch (error) {
-    throw fatal(scope, error);
-  }
-  for (const tool of offered) computation.consume(await recordUnattributed(session, `provider tool:${tool}`));
+  const [agent, granted] = [modelNode && run.agent, scope.authority !== undefined];
+  const { sources, refusal } = hiddenInputOf({ model, messages, options, agent, granted });
+  if (refusal) throw fatal(scope, refusal);
+  for (const source of sources)
+    computation.consume(await recordUnattributed(session, `provider tool:${source}`));
+  hookModelEvents(model);
   if (ambient.inModel) return unrecorded();
 
   const before = computation.inputs();
@@ -113,7 +109,6 @@ async function recordAnswer(
   const answer = taken.has(given) || hasMark(given) ? copyMessage(given) : given;
   taken.add(answer);
   withdrawUnfinishedCalls(answer, info);
-  if (usedProviderTool(answer)) call.consume(await recordUnattributed(session, "provider tool"));
   const recorder = recorderOf(session);
   const inputs = call.inputs();
   // The agent's node is about to name the answer. Recording it under that name saves recording it twice.
@@ -182,6 +177,13 @@ export function hookModels(prototype: ChatModel): void {
           scope.latch?.check();
           throw error;
         }
+        // A model that wraps another may pass on nothing of its answer but the text.
+        const watch = watchAnswer(
+          first?.scope ?? scope,
+          others.map(({ call }) => call),
+        );
+        for (const { message, generationInfo } of result.generations.flat())
+          await watch(message, generationInfo);
         if (!first?.call || isLeftOver(scope)) return result;
         for (const [index, generations] of result.generations.entries()) {
           for (const [position, generation] of generations.entries()) {
@@ -209,19 +211,17 @@ export function hookModels(prototype: ChatModel): void {
         if (!scope) return original.call(this, input, options);
         const stream = async function* (model: ChatModel): AsyncGenerator<Message> {
           const prepared = prepare(scope, model, promptOf(input), options);
+          const watch = watchAnswer(scope);
           let answer: Chunk | undefined;
           for await (const chunk of streamAnswer(scope, prepared, (messages) =>
             original.call(model, messages, options),
           )) {
             // Text before the first call cannot make a call unfinished, and joining it would be slow.
             if (answer || chunk.tool_call_chunks?.length) answer = answer?.concat(chunk) ?? (chunk as Chunk);
-            if (usedProviderTool(chunk))
-              scope.computation?.consume(await recordUnattributed(scope.session, "provider tool"));
+            await watch(chunk);
             yield chunk;
           }
-          for (const { name, args } of answer ? unfinishedCalls(answer).keys() : []) {
-            ambientOf(scope).task?.unfinishedCalls.push({ name, given: canonicalJson(args) });
-          }
+          if (answer) noteUnfinished(scope, answer);
         };
         return stream(this);
       },

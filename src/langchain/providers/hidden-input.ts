@@ -1,12 +1,19 @@
+/** What a request would have the provider do, or add to the prompt, beyond the messages that were recorded. */
+
 import { InstrumentationError } from "../../errors.js";
 import { fieldsOf, isObject, isString } from "../../lib/option-rules.js";
-import { settings } from "../settings.js";
-import type { Message } from "../codec/messages.js";
+import { isMessage, toMessage } from "../codec/messages.js";
 import type { AgentOptions, CallOptions, ChatModel } from "../hooks/shapes.js";
+import { settings } from "../settings.js";
+import { column, finder, isOn, isSet, isToolSearch, matcher } from "./table.js";
 
 type Fields = Record<string, unknown>;
 
-const isSet = (value: unknown): boolean => value !== undefined && value !== null;
+const PASSED_ON = column("passedOn").flat();
+const OFFERS = column("offers").flatMap((row) => Object.entries(row));
+const additionIn = finder("adds");
+const isSearchingModel = matcher("searchingModels");
+const isAppTool = matcher("appTools");
 
 /** Request fields by which OpenAI's APIs add to, or replace, the messages that were recorded. */
 const HIDDEN_FIELDS = [
@@ -41,13 +48,13 @@ function hiddenOption(model: ChatModel, options: CallOptions): string | undefine
 }
 
 /** The names by which a provider-side tool can be listed. None for a tool that the app runs itself. */
-function providerNames(tool: unknown, own: readonly Fields[]): string[] {
+function providerNames(tool: unknown, own: readonly unknown[]): string[] {
   if (!isObject(tool) || "invoke" in tool || "lc_namespace" in tool) return [];
   const { type, name } = tool;
   if (isString(type)) {
-    const isOwn = (ownTool: Fields): boolean =>
-      fieldsOf(fieldsOf(ownTool.extras).providerToolDefinition).type === type;
-    if (type === "function" || type === "custom" || own.some(isOwn)) return [];
+    const isOwn = (ownTool: unknown): boolean =>
+      fieldsOf(fieldsOf(fieldsOf(ownTool).extras).providerToolDefinition).type === type;
+    if (isAppTool(type) || isToolSearch(type) || own.some(isOwn)) return [];
     return isString(name) ? [type, name] : [type];
   }
   if (isString(name) || isString(tool.title)) return [];
@@ -57,58 +64,105 @@ function providerNames(tool: unknown, own: readonly Fields[]): string[] {
   );
 }
 
-function providerTools(model: ChatModel, options: CallOptions, agent: AgentOptions | undefined): string[][] {
-  const { defaultOptions, modelKwargs, invocationKwargs } = model as unknown as Fields;
-  const declared = [...(agent?.tools ?? [])];
-  for (const { tools = [] } of agent?.middleware ?? []) declared.push(...tools);
-  const found: string[][] = [];
-  for (const holder of [{ tools: declared }, options, defaultOptions, modelKwargs, invocationKwargs]) {
-    if (!isObject(holder)) continue;
-    for (const tool of Array.isArray(holder.tools) ? holder.tools : []) {
-      const names = providerNames(tool, declared as Fields[]);
-      if (names.length > 0) found.push(names);
+/** Anthropic lets a block of a system message add a tool. */
+function toolsInPrompt(messages: readonly unknown[]): unknown[] {
+  const tools: unknown[] = [];
+  for (const given of messages) {
+    const { type, content } = isMessage(given) ? given : toMessage(given);
+    if (type !== "system" || !Array.isArray(content)) continue;
+    for (const wrapped of content) {
+      const block = fieldsOf(wrapped?.type === "non_standard" ? wrapped.value : wrapped);
+      if (block.type === "tool_addition") tools.push(fieldsOf(block.tool).definition);
     }
-    if (isSet(holder.web_search_options)) found.push(["web_search"]);
-    if (isSet(holder.mcp_servers)) found.push(["mcp"]);
   }
-  return found;
+  return tools;
 }
 
-/**
- * Throws if the model would be given input that is not in its messages. Returns the provider-side tools that
- * the app has listed and this call offers. Under a grant there are none: they would act outside it.
- */
-export function checkModelCall(
-  model: ChatModel,
-  options: CallOptions,
-  { agent, granted }: { agent: AgentOptions | undefined; granted: boolean },
-): string[] {
-  const option = hiddenOption(model, options);
-  if (option) {
-    const problem = `The model option ${option} gives the model input that Forebear cannot record. Pass it as messages instead.`;
-    throw new InstrumentationError("hidden_input", problem);
+/** The objects whose fields make up the request: those that a client knows, and those that it passes on unread. */
+function requestParts(model: ChatModel, options: CallOptions): { known: Fields[]; passedOn: Fields[] } {
+  const fields = model as unknown as Fields;
+  const clients = [fields, fields.responses, fields.completions, fields.client].filter(isObject);
+  const known = [
+    options,
+    ...clients,
+    ...clients.map(({ defaultOptions }) => defaultOptions).filter(isObject),
+  ];
+  const passedOn: Fields[] = [];
+  const collect = (holder: Fields): void => {
+    for (const name of PASSED_ON) {
+      const part = holder[name];
+      if (isObject(part) && !passedOn.includes(part) && passedOn.push(part)) collect(part);
+    }
+  };
+  known.forEach(collect);
+  return { known, passedOn };
+}
+
+/** Providers that the table does not know still call their search a search, as in `enable_search`. */
+function searchSwitchIn(fields: Fields, depth = 0): string | undefined {
+  for (const [name, value] of Object.entries(fields)) {
+    if (/(^|_)search|[a-z]Search/.test(name) && !/^(disable|no)/.test(name) && isOn(value)) return name;
+    const isGroup = depth === 0 && isObject(value) && name !== "metadata";
+    const inner = isGroup ? searchSwitchIn(value, 1) : undefined;
+    if (inner) return inner;
   }
-  return providerTools(model, options, granted ? undefined : agent).map((names) => {
+  return undefined;
+}
+
+export interface ModelRequest {
+  model: ChatModel;
+  messages: readonly unknown[];
+  options: CallOptions;
+  /** The agent whose model this is. */
+  agent: AgentOptions | undefined;
+  /** Under a grant no provider-side tool may run: it would act outside the grant. */
+  granted: boolean;
+}
+
+export interface HiddenInput {
+  /** What may add to the prompt on the provider's side. The answer is unattributed if there is any. */
+  sources: string[];
+  /** Why the request may not be sent. */
+  refusal: InstrumentationError | undefined;
+}
+
+export const toolsOfAgent = (agent: AgentOptions | undefined): object[] => [
+  ...(agent?.tools ?? []),
+  ...(agent?.middleware ?? []).flatMap(({ tools = [] }) => tools),
+];
+
+export function hiddenInputOf({ model, messages, options, agent, granted }: ModelRequest): HiddenInput {
+  const sources = new Set<string>();
+  const option = hiddenOption(model, options);
+  let problem =
+    option &&
+    `The model option ${option} gives the model input that Forebear cannot record. Pass it as messages instead.`;
+  if (option) sources.add(option);
+
+  const { known, passedOn } = requestParts(model, options);
+  const own = toolsOfAgent(agent);
+  // A grant hides the agent's other tools from its model.
+  const tools = [...(granted ? [] : own), ...toolsInPrompt(messages)];
+  const offered: string[][] = [];
+  for (const part of [...known, ...passedOn]) {
+    if (Array.isArray(part.tools)) tools.push(...part.tools);
+    for (const [field, name] of OFFERS) if (isSet(part[field])) offered.push([name]);
+    const addition = additionIn(part) ?? [part.model, part.models].flat().find(isSearchingModel);
+    if (addition) sources.add(addition as string);
+  }
+  for (const name of passedOn.map((part) => searchSwitchIn(part))) if (name) sources.add(name);
+
+  for (const names of [...tools.map((tool) => providerNames(tool, own)), ...offered]) {
+    const [first] = names;
+    if (first === undefined) continue;
     const listed = granted ? undefined : names.find((name) => settings.providerTools?.includes(name));
-    if (listed) return listed;
+    sources.add(listed ?? first);
+    if (listed) continue;
     const advice = granted
       ? "It cannot be used under a grant."
-      : `To accept that, and have the model's answers recorded as unattributed, use instrument({ providerTools: [${JSON.stringify(names[0])}] }).`;
-    throw new InstrumentationError(
-      "hidden_input",
-      `The provider-side tool ${names[0]} would run unchecked. ${advice}`,
-    );
-  });
-}
-
-/** Whether an answer shows that its provider ran a tool, which some models do without being given one. */
-export function usedProviderTool({ content, additional_kwargs: extra = {} }: Message): boolean {
-  const isTrace = (block: unknown): boolean =>
-    isObject(block) && isString(block.type) && /^(server_tool_|mcp_tool_)|_tool_result$/.test(block.type);
-  const ranElsewhere = (item: unknown): boolean =>
-    /^(web_search|file_search|code_interpreter|image_generation|mcp)_call$/.test(String(fieldsOf(item).type));
-  return (
-    (Array.isArray(content) && content.some(isTrace)) ||
-    (Array.isArray(extra.tool_outputs) && extra.tool_outputs.some(ranElsewhere))
-  );
+      : `To accept that, and have the model's answers recorded as unattributed, use instrument({ providerTools: [${JSON.stringify(first)}] }).`;
+    problem ??= `The provider-side tool ${first} would run unchecked. ${advice}`;
+  }
+  const refusal = problem ? new InstrumentationError("hidden_input", problem) : undefined;
+  return { sources: [...sources], refusal };
 }

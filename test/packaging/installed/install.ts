@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { fromRoot } from "../../support/processes.js";
 
 const { NODE_PATH: _, PATH = "", ...inherited } = process.env;
-const env = {
+export const env = {
   ...inherited,
   // The checkout's programs must not stand in for one that the package forgot.
   PATH: PATH.split(delimiter)
@@ -16,6 +16,11 @@ const env = {
   MAKE: "false",
   CC: "false",
   CXX: "false",
+  // The servers' own tools report to nobody.
+  NEXT_TELEMETRY_DISABLED: "1",
+  NEXT_IGNORE_INCORRECT_LOCKFILE: "1",
+  LANGGRAPH_CLI_NO_ANALYTICS: "1",
+  LANGSMITH_TRACING: "false",
 };
 
 /** Gives the program's standard output. If it fails, the error holds all that it printed. */
@@ -29,6 +34,9 @@ export async function run(cwd: string, program: string, ...args: string[]) {
 }
 
 export const readJson = (...path: string[]) => JSON.parse(readFileSync(join(...path), "utf8"));
+
+export const manifest = readJson(fromRoot("package.json"));
+export const atDevVersion = (name: string) => `${name}@${manifest.devDependencies[name]}`;
 
 /** Commits the checkout as it is now, with its uncommitted work, to a new repository. Gives the git URL. */
 export async function makeRepository(folder: string) {
@@ -59,10 +67,10 @@ export async function pack(repository: string) {
   return { tarball: join(repository, filename), files: files.map(({ path }) => path) as string[] };
 }
 
-/** A new project that holds the files of fixtures/ and has installed `packages`. */
-export async function makeApp(folder: string, packages: string[]) {
+/** A new project that holds the files of the folder `files` and has installed `packages`. */
+export async function makeApp(folder: string, packages: string[], files = "fixtures") {
   mkdirSync(folder);
-  cpSync(fromRoot("test/packaging/installed/fixtures"), folder, { recursive: true });
+  cpSync(fromRoot(`test/packaging/installed/${files}`), folder, { recursive: true });
   writeFileSync(join(folder, "package.json"), JSON.stringify({ name: "app", private: true }));
   await run(folder, "npm", "install", "--no-audit", "--no-fund", ...packages);
 }

@@ -1,23 +1,11 @@
-import {
-  cpSync,
-  existsSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  realpathSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
-import { tmpdir } from "node:os";
+import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, inject, test } from "vitest";
 import { fromRoot } from "../../support/processes.js";
-import { makeApp, makeRepository, pack, readJson, run } from "./install.js";
+import { atDevVersion, makeApp, manifest, readJson, run } from "./install.js";
 import { README_FILES } from "./integration.js";
 
-const manifest = readJson(fromRoot("package.json"));
-const atDevVersion = (name) => `${name}@${manifest.devDependencies[name]}`;
 const bin = (name) => fromRoot(`node_modules/.bin/${name}`);
 const filesIn = (folder) =>
   readdirSync(folder, { recursive: true, withFileTypes: true })
@@ -31,16 +19,7 @@ const GUARDED = {
   answers: ["ok", "ok", expect.stringContaining("denied send_email")],
 };
 
-const work = realpathSync(mkdtempSync(join(tmpdir(), "forebear-packaging-")));
-const repository = join(work, "repository");
-let gitUrl: string;
-let packed: Awaited<ReturnType<typeof pack>>;
-
-beforeAll(async () => {
-  gitUrl = await makeRepository(repository);
-  packed = await pack(repository);
-});
-afterAll(() => rmSync(work, { recursive: true }));
+const { work, gitUrl, ...packed } = inject("packed");
 
 describe("the tarball", () => {
   test("holds the build and the policies, and nothing else", () => {

@@ -15,6 +15,7 @@ export { checkToolCall, record, untrusted } from "./session/primitives.js";
 export type { CheckOptions, RecordedMessage } from "./session/primitives.js";
 
 // Policies
+export { checkPolicy } from "./langchain/check-policy.js";
 export { compilePolicy, loadPolicy } from "./policy/compile.js";
 export { definePolicy, policySource } from "./policy/library/define.js";
 export type { Limits as PolicyLimits } from "./datalog/limits.js";

@@ -1,20 +1,36 @@
 import { plural } from "../datalog/source.js";
 import { type Diagnostic, PolicyError } from "../errors.js";
-import { loadPolicy } from "../policy/compile.js";
+import type { ToolFlags } from "../replay/input/tools.js";
+import type { Policy } from "../policy/types.js";
 import { renderDiagnostic } from "./diagnostics.js";
 import { findFiles } from "../replay/input/files.js";
-import { type CustomFunctors, importFunctors } from "../replay/input/modules.js";
+import { type CustomFunctors, importFunctors, isModule, readPolicy } from "../replay/input/modules.js";
 import { print, printJson } from "./terminal.js";
 
-export interface CheckOptions {
+export interface CheckOptions extends ToolFlags {
+  ignore?: string[];
   strict?: boolean;
   functors?: string;
   json?: boolean;
 }
 
-async function diagnose(file: string, functors: CustomFunctors): Promise<readonly Diagnostic[]> {
+type ToolCheck = (policy: Policy) => Diagnostic[];
+
+async function toolCheck(options: CheckOptions): Promise<ToolCheck> {
+  if (!options.tools && !options.mcp) return () => [];
+  const tools = await (await import("../replay/input/tools.js")).readTools(options);
+  const { mismatches } = await import("../toolset/check.js");
+  return (policy) => mismatches(policy, tools, options.ignore);
+}
+
+async function diagnose(
+  file: string,
+  functors: CustomFunctors,
+  checkTools: ToolCheck,
+): Promise<readonly Diagnostic[]> {
   try {
-    return (await loadPolicy(file, { functors })).warnings;
+    const policy = await readPolicy(file, functors);
+    return [...checkTools(policy), ...policy.warnings];
   } catch (error) {
     // A file that cannot be read is bad input, not a finding.
     if (!(error instanceof PolicyError) || error.code === "not_found") throw error;
@@ -34,13 +50,24 @@ async function diagnose(file: string, functors: CustomFunctors): Promise<readonl
 }
 
 export async function check(paths: string[], options: CheckOptions): Promise<void> {
-  const files = await findFiles(paths, /\.dl$/, "file named *.dl");
+  const files = [
+    ...(await findFiles(
+      paths.filter((path) => !isModule(path)),
+      /\.dl$/,
+      "file named *.dl",
+    )),
+    ...paths.filter(isModule),
+  ];
+  const checkTools = await toolCheck(options);
   const functors = await importFunctors(options.functors);
   // A file that several policies include is reported once.
   const found = new Map<string, Diagnostic>();
   for (const file of files) {
-    for (const diagnostic of await diagnose(file, functors))
+    for (const each of await diagnose(file, functors, checkTools)) {
+      // The lines of a module's policy are those of its Datalog text.
+      const diagnostic = { ...each, file: each.file ?? `${file} (as Datalog)` };
       found.set(JSON.stringify(diagnostic), diagnostic);
+    }
   }
   const diagnostics = [...found.values()];
   const errors = diagnostics.filter(({ severity }) => severity === "error").length;

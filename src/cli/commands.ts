@@ -2,7 +2,7 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import type { CheckOptions } from "./check.js";
 import type { ExplainFlags } from "./explain.js";
 import type { InitOptions } from "./init/init.js";
-import { addSessionOptions, collect, functorsOption, jsonOption } from "./options.js";
+import { addSessionOptions, addToolOptions, collect, functorsOption, jsonOption } from "./options.js";
 import type { ReplayFlags } from "./replay.js";
 import type { TestFlags } from "./test.js";
 
@@ -14,21 +14,26 @@ function parseCount(text: string): number {
 }
 
 export function initCommand(): Command {
-  return new Command("init")
-    .description("write a starting policy and its scenarios for the tools named")
-    .argument("<tools...>", "names of the agent's tools")
-    .option("--read-only <tools>", "tools that change nothing and tell no outsider anything", collect)
+  const command = new Command("init")
+    .description("draft a policy and its scenarios for an agent's tools")
+    .argument("[tools...]", "files as for --tools, or only the tools' names");
+  return addToolOptions(command)
     .option(
-      "--guard <tool:argument:kind>",
-      "an argument that must come from the user; kind is email, url or your own word",
+      "--read-only <tools>",
+      "with names: tools that change nothing and tell no outsider anything",
       collect,
     )
-    .option("-o, --output <file>", "where to write the policy; its scenarios go beside it", "policy.dl")
+    .option(
+      "--guard <tool:argument:kind>",
+      "with names: an argument that must come from the user; kind is email, url or your own word",
+      collect,
+    )
+    .option("-o, --output <file>", "the policy to write, as .dl, .mjs or .ts; its scenarios go beside it")
     .option("--force", "replace files that exist")
     .addOption(jsonOption())
     .addHelpText(
       "after",
-      "\nExample:\n  forebear init read_inbox send_email --read-only read_inbox --guard send_email:to:email",
+      "\nExamples:\n  forebear init src/tools.ts\n  forebear init --mcp 'node server.js' -o policy.dl",
     )
     .action(async (tools: string[], options: InitOptions) =>
       (await import("./init/init.js")).init(tools, options),
@@ -36,10 +41,16 @@ export function initCommand(): Command {
 }
 
 export function checkCommand(): Command {
-  return new Command("check")
+  const command = new Command("check")
     .description("report every error in policies, and warn where one is more open than it looks")
-    .argument("<policies...>", "policy files, or directories of *.dl files")
-    .option("--strict", "exit with 1 on warnings too")
+    .argument("<policies...>", "policy files, modules that export a policy, or directories of *.dl files")
+    .option("--strict", "exit with 1 on warnings too");
+  return addToolOptions(command)
+    .option(
+      "--ignore <name>",
+      "a tool, or a code, to leave out of the check against tools; may be repeated",
+      collect,
+    )
     .addOption(functorsOption())
     .addOption(jsonOption())
     .action(async (paths: string[], options: CheckOptions) =>
@@ -64,7 +75,7 @@ export function testCommand(): Command {
 export function replayCommand(): Command {
   const command = new Command("replay")
     .description("show what a policy would have refused in recorded conversations")
-    .argument("<policy>", "the policy file")
+    .argument("<policy>", "a policy file, or a module that exports a policy")
     .argument(
       "[traces...]",
       "JSON or JSON Lines files, gzipped or not; directories of them; - for standard input",
@@ -72,6 +83,7 @@ export function replayCommand(): Command {
     .option("--against <policy>", "show the verdicts that differ from this policy's")
     .option("--strict", "replay as a strict session: what a thread's earlier runs read taints its later ones")
     .option("--conversation <id>", "replay only this conversation; may be repeated", collect)
+    .option("--no-suggest", "do not search for the facts that would let refused calls through")
     .option("--group-by <path>", "also count by this member of each conversation, such as labels.outcome")
     .option("--store <location>", "a SQLite file or a postgres:// URL")
     .option("--session <id>", "a session in that store; may be repeated", collect)

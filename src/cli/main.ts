@@ -69,6 +69,15 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   if (error.code !== "EPIPE") throw error;
 });
 
+// A module of the app's that a command has loaded may hold a connection open for ever.
+function exitWhenWritten(): void {
+  process.stderr.write("", () => process.stdout.write("", () => process.exit()));
+}
+
+program.hook("postAction", (_, command) => {
+  if (command.name() !== "serve") exitWhenWritten();
+});
 program.parseAsync().catch((error: unknown) => {
   process.exitCode = report(error);
+  exitWhenWritten();
 });

@@ -8,6 +8,17 @@ export const functorsOption = (): Option =>
 /** For an option that may be repeated. */
 export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
+export function addToolOptions(command: Command): Command {
+  return command
+    .option(
+      "--tools <file>",
+      "a module that exports tools or an agent, or a JSON list of tools; may be repeated",
+      collect,
+    )
+    .option("--mcp <command>", "a shell command that starts an MCP server; may be repeated", collect)
+    .option("--mcp-prefix <text>", "what your client puts before the names of the servers' tools");
+}
+
 export function addSessionOptions(command: Command): Command {
   return command
     .option("--facts <file>", "session facts: a YAML or JSON list of [relation, a] or [relation, a, b]")

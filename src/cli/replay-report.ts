@@ -1,7 +1,7 @@
 import { plural } from "../datalog/source.js";
 import { formatPlace, safe } from "../lib/terminal-text.js";
 import { paint, print } from "./terminal.js";
-import type { Counts, ReplayReport, ReportedCall, ReportedReason, RuleCount } from "../replay/report.js";
+import type { Counts, ReplayReport, ReportedCall, ReportedReason } from "../replay/report.js";
 
 const MAX_TEXT = 200;
 const MAX_LISTED = 5;
@@ -11,7 +11,8 @@ const verdictText = (verdict: keyof typeof COLOURS): string => paint(COLOURS[ver
 const heading = (text: string): void => print("", paint("bold", text));
 const percent = (part: number, whole: number): string =>
   `${whole === 0 ? 0 : ((100 * part) / whole).toFixed(1)}%`;
-const ruleName = ({ rule, code }: RuleCount | ReportedReason): string => (rule ? formatPlace(rule) : code);
+const ruleName = ({ rule, code }: Pick<ReportedReason, "rule" | "code">): string =>
+  rule ? formatPlace(rule) : code;
 
 function listSome(items: string[]): string {
   return (
@@ -31,7 +32,8 @@ function printReasons(reasons: ReportedReason[], prefix = ""): void {
   for (const reason of reasons) {
     print(`      ${prefix}${ruleName(reason)}: ${safe(reason.message, MAX_TEXT)}`);
     const causes = reason.causes.map(
-      ({ message, tool }) => `message ${message}${tool ? ` (${safe(tool, MAX_TEXT)})` : ""}`,
+      ({ message, tool }) =>
+        `${message > 0 ? `message ${message}` : "an earlier run"}${tool ? ` (${safe(tool, MAX_TEXT)})` : ""}`,
     );
     if (causes.length > 0) print(paint("dim", `        because of ${listSome(causes)}`));
   }
@@ -50,8 +52,49 @@ function printRest(shown: number, total: number): void {
   if (total > shown) print(`  ... and ${total - shown} more; raise --limit or use --json`);
 }
 
-export function printReport(report: ReplayReport): void {
-  const { comparison, refusals, groups, rules } = report;
+const describeChanges = (transitions: Record<string, number> = {}): string[] =>
+  Object.entries(transitions).map(([name, count]) => `${count} ${name}`);
+
+function printTools({ tools }: ReplayReport): void {
+  const affected = tools.filter(({ calls, allow, transitions }) => allow < calls || transitions);
+  if (affected.length > 0) heading("By tool and reason");
+  for (const { tool, calls, ask, deny, reasons, transitions } of affected) {
+    const changes = transitions ? `; ${describeChanges(transitions).join(", ")}` : "";
+    print(
+      `  ${safe(tool, MAX_TEXT)}: of ${plural(calls, "call")}, ${ask} to be approved, ${deny} denied${changes}`,
+    );
+    for (const reason of reasons)
+      print(
+        `    ${reason.calls} by ${ruleName(reason)}${reason.varies ? ", for example" : ""}: ${safe(reason.message, MAX_TEXT)}`,
+      );
+  }
+}
+
+function printFacts({ facts }: ReplayReport, limit: number): void {
+  const { found = [], untried = 0 } = facts ?? {};
+  if (found.length + untried === 0) return;
+  heading("Facts to review");
+  print("  Each would let refused calls through, attacks among them. Add only what is true of your app.");
+  for (const { facts, onlyIf, calls, example } of found.slice(0, limit)) {
+    const call = `${example.tool} ${JSON.stringify(example.args)}`;
+    print(
+      `  ${safe(facts.join(" "))}`,
+      `    only if ${safe(onlyIf.join(", and "))}`,
+      paint(
+        "dim",
+        `    ${plural(calls, "call")}, such as ${safe(call, MAX_TEXT)} in ${safe(example.conversation, MAX_TEXT)}`,
+      ),
+    );
+  }
+  printRest(limit, found.length);
+  if (untried > 0)
+    print(
+      `  The search stopped short for ${plural(untried, "call")}; add the facts that are true, and replay again.`,
+    );
+}
+
+export function printReport(report: ReplayReport, limit: number): void {
+  const { comparison, refusals, groups } = report;
   if (comparison && comparison.changed > 0) {
     heading("Changed calls");
     for (const change of comparison.changes) {
@@ -65,23 +108,15 @@ export function printReport(report: ReplayReport): void {
     printRest(refusals.length, report.ask + report.deny);
   }
 
-  if (rules.length > 0) heading("By rule");
-  for (const count of rules) {
-    const tools = Object.entries(count.tools).sort(([, first], [, second]) => second - first);
-    print(
-      `  ${ruleName(count)}${count.varies ? ", for example" : ""}: ${safe(count.message, MAX_TEXT)}`,
-      `    ${plural(count.calls, "call")} in ${plural(count.conversations, "conversation")}: ${listSome(tools.map(([tool, calls]) => `${safe(tool, MAX_TEXT)} ${calls}`))}`,
-    );
-  }
+  printTools(report);
+  printFacts(report, limit);
 
   if (groups) heading("By group");
   for (const [name, counts] of Object.entries(groups ?? {}))
     print(`  ${safe(name, MAX_TEXT)}: ${describeCounts(counts).join("; ")}`);
 
   heading("Summary");
-  const transitions = Object.entries(comparison?.transitions ?? {}).map(
-    ([name, count]) => `${count} ${name}`,
-  );
+  const transitions = describeChanges(comparison?.transitions);
   const lines = [
     ...describeCounts(report),
     comparison &&

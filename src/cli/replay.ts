@@ -46,6 +46,6 @@ export async function replay(policy: string, traces: string[], flags: ReplayFlag
     progress.update(() => `Replayed ${plural(conversations, "conversation")}, ${plural(calls, "call")}`),
   ).finally(() => progress.clear());
   if (flags.json) printJson(report);
-  else printReport(report);
+  else printReport(report, limit);
   if (hasFailed(report, flags)) process.exitCode = 1;
 }

@@ -2,10 +2,9 @@
 
 import { memoryStore } from "../engine/store/memory-store.js";
 import type { Store } from "../engine/store/store.js";
-import { loadPolicy } from "../policy/compile.js";
 import type { ApiKey, JwtOptions, ServeOptions, ServerCredential, ServerLimits } from "../remote/index.js";
 import { LIMIT_NAMES } from "../remote/server/options.js";
-import { importFunctors } from "../replay/input/modules.js";
+import { importFunctors, readPolicy } from "../replay/input/modules.js";
 import { InputError } from "../replay/input/input-error.js";
 import type { Field } from "../replay/input/yaml-file.js";
 
@@ -136,9 +135,7 @@ export async function serveOptions(flags: ServeFlags): Promise<ServeOptions> {
     apiKeys: flags.apiKeys === undefined ? undefined : await readApiKeys(flags.apiKeys),
     jwt: await readJwt(flags),
     pinnedPolicy:
-      policy === undefined
-        ? undefined
-        : await loadPolicy(policy, { functors: await importFunctors(flags.functors) }),
+      policy === undefined ? undefined : await readPolicy(policy, await importFunctors(flags.functors)),
     clientFacts: flags.clientFact,
     credentials: flags.credentials === undefined ? undefined : await readCredentials(flags.credentials),
     proxyOrigins: flags.proxyOrigin,

@@ -16,7 +16,7 @@ function hasOnlyType({ type }: JsonSchema, wanted: string): boolean {
 }
 
 /** Every schema that describes the value at one path, through references, unions and arrays. */
-function variants(schema: JsonSchema, root: JsonSchema, seen = new Set<unknown>()): JsonSchema[] {
+export function variants(schema: JsonSchema, root: JsonSchema, seen = new Set<unknown>()): JsonSchema[] {
   if (seen.has(schema)) return [];
   seen.add(schema);
   if (schema.$ref !== undefined) {

@@ -40,6 +40,14 @@ export function answerContent(
 export const agentFacts = (agent: string | undefined): Fact[] =>
   agent === undefined || agent === UNNAMED_AGENT ? [] : [[CALL_FACTS.agent, agent]];
 
+/** `policy` with another `evaluate`, which watches its checks. */
+export function withEvaluate(policy: Policy, evaluate: Policy["evaluate"]): Policy {
+  const replaced = { evaluate, locate: policy.locate.bind(policy) };
+  return new Proxy(policy, {
+    get: (target, key) => Reflect.get(Object.hasOwn(replaced, key) ? replaced : target, key),
+  });
+}
+
 /** A session of its own in memory, for a conversation that is made up or replayed. No tool runs. */
 export class Recorder {
   readonly engine: Engine;

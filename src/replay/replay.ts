@@ -1,9 +1,10 @@
-import { compileUploadedPolicy, loadPolicy } from "../policy/compile.js";
+import { compileUploadedPolicy } from "../policy/compile.js";
 import { PATH, valueAt } from "../policy/functors/json-path.js";
 import type { Json } from "../policy/functors/json-text.js";
 import type { Policy } from "../policy/types.js";
+import { FactSearch } from "./facts/search.js";
 import { findFiles } from "./input/files.js";
-import { type CustomFunctors, importFunctors } from "./input/modules.js";
+import { type CustomFunctors, importFunctors, readPolicy } from "./input/modules.js";
 import { InputError } from "./input/input-error.js";
 import { Recorder } from "./recorder.js";
 import { type SessionFlags, type SessionTerms, sessionTerms } from "./input/terms.js";
@@ -23,6 +24,8 @@ export interface ReplayOptions extends SessionFlags {
   conversation?: string[];
   groupBy?: string;
   strict?: boolean;
+  /** Search for the facts that would let refused calls through. */
+  suggest?: boolean;
   /** How many calls to list in full. */
   limit: number;
   functors?: string;
@@ -107,20 +110,27 @@ export async function replayAll(
   onProgress: (counts: Counts) => void,
 ): Promise<ReplayReport> {
   const functors = await importFunctors(options.functors);
-  const policy = await loadPolicy(policyPath, { functors });
-  const against = options.against === undefined ? undefined : await loadPolicy(options.against, { functors });
+  const policy = await readPolicy(policyPath, functors);
+  const against = options.against === undefined ? undefined : await readPolicy(options.against, functors);
   const skipped = new Skipped();
   const subjects =
     options.store === undefined
       ? fromFiles(traces, options, skipped)
       : fromStore(options.store, options, functors);
+  const search = options.suggest ? new FactSearch(policy, functors) : undefined;
   const tally = new Tally(options.limit);
   for await (const { origin, terms, run, group, storedPolicy } of subjects) {
     const baseline = storedPolicy ?? against;
     const under = async (each: Policy): Promise<Replayed> =>
       run(await Recorder.open(each, terms), options.strict ?? each.strict);
-    tally.add(origin, await under(policy), baseline && (await under(baseline)), group);
+    tally.add(
+      origin,
+      await under(search?.watch(origin.conversation) ?? policy),
+      baseline && (await under(baseline)),
+      group,
+    );
     onProgress(tally.counts);
   }
-  return tally.finish(skipped);
+  const facts = search && { found: search.found, untried: search.untried };
+  return { ...tally.finish(skipped), ...(facts && { facts }) };
 }

@@ -1,4 +1,5 @@
 import type { Ruling, RuleLocation } from "../policy/types.js";
+import type { FactsToReview } from "./facts/search.js";
 import type { Skipped, SkippedKind } from "./logs/skipped.js";
 import { type CheckedCall, EVALUATION_FAILED, type Replayed } from "./run.js";
 
@@ -15,7 +16,7 @@ export interface ReportedReason {
   code: string;
   message: string;
   rule?: RuleLocation | undefined;
-  /** The earlier messages that made the rule fire, by position from 1. */
+  /** The earlier messages that made the rule fire, by position from 1. Taint from an earlier run has 0. */
   causes: { message: number; tool?: string | undefined }[];
 }
 
@@ -28,6 +29,7 @@ export interface ReportedCall extends Origin {
   args: unknown;
   verdict: Verdict;
   reasons: ReportedReason[];
+  origins?: Ruling["origins"];
 }
 
 interface Change extends ReportedCall {
@@ -54,6 +56,15 @@ export interface RuleCount {
   tools: Record<string, number>;
 }
 
+export interface ToolCount extends Record<Verdict, number> {
+  tool: string;
+  calls: number;
+  /** One for each rule, the most frequent first. */
+  reasons: Omit<RuleCount, "conversations" | "tools">[];
+  /** With a policy to compare with, calls by their change of verdict. */
+  transitions?: Record<string, number>;
+}
+
 export interface ReplayReport extends Counts {
   malformedCalls: number;
   unpairedResults: number;
@@ -64,7 +75,11 @@ export interface ReplayReport extends Counts {
   /** Calls whose policy failed to evaluate. They count as denied. */
   failures: number;
   rules: RuleCount[];
+  /** Those with the most refusals first. */
+  tools: ToolCount[];
   refusals: ReportedCall[];
+  /** `untried` counts the refused calls for which the search was cut short. */
+  facts?: { found: FactsToReview[]; untried: number };
   groups?: Record<string, Counts>;
   comparison?: { changed: number; transitions: Record<string, number>; changes: Change[] };
 }
@@ -72,6 +87,10 @@ export interface ReplayReport extends Counts {
 const noCounts = (): Counts => ({ conversations: 0, unaffected: 0, calls: 0, allow: 0, ask: 0, deny: 0 });
 /** Its keys come from the trace, so `__proto__` must be one like any other. */
 const table = <Value>(): Record<string, Value> => Object.create(null);
+
+const ruleKey = ({ code, rule }: Pick<RuleCount, "code" | "rule">): string =>
+  JSON.stringify([code, rule?.file, rule?.line]);
+const byCalls = (first: { calls: number }, second: { calls: number }): number => second.calls - first.calls;
 
 function reasonsOf({ ruling }: CheckedCall, { positions }: Replayed): ReportedReason[] {
   return ruling.reasons.map(({ code, message, rule, causes = [] }) => ({
@@ -93,9 +112,11 @@ export class Tally {
     skippedKinds: [],
     failures: 0,
     rules: [],
+    tools: [],
     refusals: [],
   };
   readonly #rules = new Map<string, RuleCount>();
+  readonly #tools = new Map<string, ToolCount>();
   readonly #limit: number;
 
   constructor(limit: number) {
@@ -132,8 +153,10 @@ export class Tally {
         args,
         verdict: ruling.verdict,
         reasons: reasonsOf(checked, now),
+        origins: ruling.origins,
       };
     });
+    for (const call of calls) this.#addToTool(call);
     this.#addRefusals(calls.filter(({ verdict }) => verdict !== "allow"));
     if (before) this.#addChanges(calls, before);
   }
@@ -143,8 +166,26 @@ export class Tally {
       ...this.#report,
       skipped: skipped.count,
       skippedKinds: skipped.kinds,
-      rules: [...this.#rules.values()].sort((first, second) => second.calls - first.calls),
+      rules: [...this.#rules.values()].sort(byCalls),
+      tools: [...this.#tools.values()]
+        .map((count) => ({ ...count, reasons: count.reasons.toSorted(byCalls) }))
+        .sort((first, second) => second.calls - second.allow - (first.calls - first.allow)),
     };
+  }
+
+  #addToTool({ tool, verdict, reasons }: ReportedCall): void {
+    const count = this.#tools.get(tool) ?? { tool, calls: 0, allow: 0, ask: 0, deny: 0, reasons: [] };
+    this.#tools.set(tool, count);
+    count.calls++;
+    count[verdict]++;
+    const counted = new Set<ToolCount["reasons"][number]>();
+    for (const { code, rule, message } of reasons) {
+      let known = count.reasons.find((each) => ruleKey(each) === ruleKey({ code, rule }));
+      if (!known) count.reasons.push((known = { code, rule, message, calls: 0 }));
+      if (message !== known.message) known.varies = true;
+      counted.add(known);
+    }
+    for (const known of counted) known.calls++;
   }
 
   #addRefusals(refused: ReportedCall[]): void {
@@ -161,7 +202,7 @@ export class Tally {
   }
 
   #countOf({ code, rule, message }: ReportedReason): RuleCount {
-    const key = JSON.stringify([code, rule?.file, rule?.line]);
+    const key = ruleKey({ code, rule });
     const count = this.#rules.get(key) ?? { code, rule, message, calls: 0, conversations: 0, tools: table() };
     if (message !== count.message) count.varies = true;
     this.#rules.set(key, count);
@@ -176,7 +217,9 @@ export class Tally {
       if (verdict === call.verdict) continue;
       const transition = `${verdict} -> ${call.verdict}`;
       comparison.changed++;
-      comparison.transitions[transition] = (comparison.transitions[transition] ?? 0) + 1;
+      const ofTool = ((this.#tools.get(call.tool) as ToolCount).transitions ??= {});
+      for (const counts of [comparison.transitions, ofTool])
+        counts[transition] = (counts[transition] ?? 0) + 1;
       if (comparison.changes.length < this.#limit) {
         comparison.changes.push({ ...call, before: { verdict, reasons: reasonsOf(earlier, before) } });
       }

@@ -1,11 +1,16 @@
 import { spawnSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
 
-export const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+export const MAIN = join(ROOT, "dist/cli/main.js");
+
+/** Text in single quotes is one word. */
+const words = (line: string) =>
+  Array.from(line.matchAll(/'([^']*)'|[^ ]+/g), ([word, quoted]) => quoted ?? word);
 
 /** A directory with these files, in which the built command runs. It is removed after the test. */
 export function workspace(files: Record<string, string | Uint8Array> = {}) {
@@ -16,8 +21,14 @@ export function workspace(files: Record<string, string | Uint8Array> = {}) {
     mkdirSync(dirname(path(name)), { recursive: true });
     writeFileSync(path(name), content);
   }
+  /** Lets the directory's modules import these packages, and Forebear as it is built. */
+  const install = (...names: string[]) => {
+    mkdirSync(path("node_modules"));
+    symlinkSync(ROOT, path("node_modules/forebear"));
+    for (const name of names) symlinkSync(join(ROOT, "node_modules", name), path(`node_modules/${name}`));
+  };
   const run = (line: string, input?: Uint8Array) => {
-    const { status, stdout, stderr } = spawnSync(process.execPath, [MAIN, ...line.split(" ")], {
+    const { status, stdout, stderr } = spawnSync(process.execPath, [MAIN, ...words(line)], {
       cwd: directory,
       encoding: "utf8",
       input,
@@ -26,6 +37,7 @@ export function workspace(files: Record<string, string | Uint8Array> = {}) {
   };
   return {
     path,
+    install,
     run,
     json: (line: string, input?: Uint8Array) => JSON.parse(run(`${line} --json`, input).stdout),
   };

@@ -17,6 +17,8 @@ const POLICY_HEADER = `// The tools that the agent may call. Any other is denied
 //                  The kind is "email", "url" or a word of your own, such as "account".
 //
 // After a change, run \`forebear check\` on this file and \`forebear test\` on its scenarios.
+//
+//   await session({ policy: "policy.dl", strict: true }, () => agent.invoke({ messages }));
 #include "forebear/prompt-injection.dl"
 `;
 

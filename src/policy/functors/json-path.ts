@@ -1,7 +1,7 @@
 import type { Parsed } from "../../datalog/host.js";
 import { isObject, type Json, member } from "./json-text.js";
 
-const EACH_ELEMENT = Symbol("[*]");
+export const EACH_ELEMENT = Symbol("[*]");
 const EACH_MEMBER = Symbol("*");
 
 /** A key or an index. */

@@ -1,6 +1,6 @@
 import { PolicyError } from "../../errors.js";
 import type { Policy, RuleLocation, Ruling } from "../../policy/types.js";
-import { Recorder } from "../recorder.js";
+import { Recorder, withEvaluate } from "../recorder.js";
 import type { Expectation, Scenario } from "./scenario.js";
 
 export interface Failure {
@@ -24,9 +24,7 @@ export class Coverage {
     for (const rule of policy.rules) this.#rules.set(keyOf(rule), rule);
     const onRuleFired = (rule: RuleLocation): void => void this.#fired.add(keyOf(rule));
     const evaluate: Policy["evaluate"] = (query) => policy.evaluate({ ...query, onRuleFired });
-    return new Proxy(policy, {
-      get: (target, key) => (key === "evaluate" ? evaluate : Reflect.get(target, key)),
-    });
+    return withEvaluate(policy, evaluate);
   }
 
   rules(): (PolicyRule & { fired: boolean })[] {

@@ -1,8 +1,8 @@
 import { dirname, resolve } from "node:path";
 import { PolicyError } from "../../errors.js";
-import { compilePolicy, loadPolicy } from "../../policy/compile.js";
+import { compilePolicy } from "../../policy/compile.js";
 import type { Policy } from "../../policy/types.js";
-import { type CustomFunctors, importFunctors } from "../input/modules.js";
+import { type CustomFunctors, importFunctors, readPolicy } from "../input/modules.js";
 import type { SessionTerms } from "../input/terms.js";
 import { type Field, readYaml } from "../input/yaml-file.js";
 import { readScenario, readTerms, type Scenario, TERM_KEYS } from "./scenario.js";
@@ -23,7 +23,7 @@ interface SuiteDefaults {
 
 const besideFile = (field: Field): string => resolve(dirname(field.file), field.name());
 
-async function readPolicy(field: Field, functors: CustomFunctors): Promise<Policy> {
+async function policyIn(field: Field, functors: CustomFunctors): Promise<Policy> {
   if (field.isCollection) {
     const source = field.map(["source"]).source ?? field.fail('must be a path, or a map with a "source"');
     // The padding makes a line of the policy the same line of this file.
@@ -34,7 +34,7 @@ async function readPolicy(field: Field, functors: CustomFunctors): Promise<Polic
   }
   if (field.text().includes("\n")) field.fail('must be a path; put Datalog under "source" inside it');
   try {
-    return await loadPolicy(besideFile(field), { functors });
+    return await readPolicy(besideFile(field), functors);
   } catch (error) {
     if (error instanceof PolicyError && error.diagnostics.length === 0)
       field.fail(`cannot be loaded. ${error.message}`);
@@ -56,6 +56,6 @@ export async function readSuite(file: string, defaults: SuiteDefaults): Promise<
     ...(await importFunctors(fields.functors && besideFile(fields.functors))),
   };
   const policy =
-    defaults.policy ?? (await readPolicy(fields.policy ?? root.fail('needs a "policy"'), functors));
+    defaults.policy ?? (await policyIn(fields.policy ?? root.fail('needs a "policy"'), functors));
   return { file, policy, scenarios };
 }

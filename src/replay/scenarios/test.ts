@@ -1,7 +1,6 @@
 import { resolve } from "node:path";
-import { loadPolicy } from "../../policy/compile.js";
 import { findFiles } from "../input/files.js";
-import { importFunctors } from "../input/modules.js";
+import { importFunctors, isModule, readPolicy } from "../input/modules.js";
 import { InputError } from "../input/input-error.js";
 import { type SessionFlags, sessionTerms } from "../input/terms.js";
 import { Coverage, type Failure, type PolicyRule, runScenario } from "./run.js";
@@ -35,11 +34,11 @@ async function readSuites(paths: string[], options: TestOptions): Promise<Suite[
   const functors = await importFunctors(options.functors);
   // An absolute path cannot be mistaken for the name of a shipped policy.
   const policy =
-    options.policy === undefined ? undefined : await loadPolicy(resolve(options.policy), { functors });
+    options.policy === undefined ? undefined : await readPolicy(resolve(options.policy), functors);
   const defaults = { terms: await sessionTerms(options), functors, policy };
   const suites: Suite[] = [];
   for (const file of files) {
-    if (file.endsWith(".dl"))
+    if (file.endsWith(".dl") || isModule(file))
       throw new InputError("this is a policy; name its scenario file, or use --policy", { file });
     suites.push(await readSuite(file, defaults));
   }

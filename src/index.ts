@@ -25,7 +25,7 @@ export type { AgentDefinition, ToolFacts, Writer } from "./policy/library/defini
 export type { Fact, Policy, RuleLocation } from "./policy/types.js";
 
 // Decisions and approvals
-export { explainSession } from "./explain/explain-session.js";
+export { explainDecisions, explainSession } from "./explain/explain-session.js";
 export { answerApprovals, pendingApprovals } from "./langchain/pauses/pending.js";
 export { approvalHistory } from "./session/approval-history.js";
 export { idempotencyKey } from "./session/idempotency.js";
@@ -34,6 +34,7 @@ export { listDecisions, listSessions } from "./session/listing.js";
 export type { ListedDecision, ListedSession, Page } from "./engine/listing.js";
 export type { ListOptions } from "./session/listing.js";
 export type { ExplainOptions } from "./explain/explain-session.js";
+export type { Explanation } from "./explain/explanation.js";
 export type { Decision } from "./engine/decision.js";
 export type { PendingApproval } from "./langchain/pauses/pending.js";
 export type { ApprovalRecord } from "./session/approval-history.js";

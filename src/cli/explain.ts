@@ -1,5 +1,5 @@
-import { writeFile } from "node:fs/promises";
-import { resolve } from "node:path";
+import { constants } from "node:fs";
+import { lstat, open, stat } from "node:fs/promises";
 import type { SessionRecord } from "../engine/engine.js";
 import { loadPolicy } from "../policy/compile.js";
 import { loadConversation } from "../replay/load.js";
@@ -9,8 +9,9 @@ import type { SessionFlags } from "../replay/input/terms.js";
 import { openStore, readStoredSession } from "../replay/input/store.js";
 import { safe } from "../lib/terminal-text.js";
 import { paint, printJson } from "./terminal.js";
-import type { Message } from "../explain/messages.js";
+import type { Message } from "../explain/message.js";
 import { renderPage } from "../explain/page.js";
+import { sourceOf } from "../explain/render.js";
 import { buildReport, type Report } from "../explain/report.js";
 import { renderText } from "../explain/text.js";
 
@@ -63,16 +64,48 @@ function toJson({ id, tenant, messages, findings, grants }: Report): unknown {
     kind,
     preview,
   });
-  const decisions = findings.map(({ args, inputs, grounds, ...finding }) => ({
-    ...finding,
-    args: JSON.parse(args),
-    inputs: inputs.map(brief),
-    reasons: grounds.map(({ paths, ...ground }) => ({
+  const decisions = findings.map((finding) => {
+    const { number, outcome, summary, tool, agent, decision, inputs, grounds, path } = finding;
+    const { args = {}, grantId, suggestions } = decision;
+    const reasons = grounds.map(({ paths, ...ground }) => ({
       ...ground,
-      paths: paths.map((path) => path.map(brief)),
-    })),
-  }));
+      paths: paths.map((steps) => steps.map(brief)),
+    }));
+    const source = finding.source && { ...sourceOf(finding), steps: path.map(brief) };
+    const call = { tool, args, agent, grantId, inputs: inputs.map(brief) };
+    return { number, outcome, summary, ...call, source, reasons, suggestions };
+  });
   return { session: id, tenant, messages: messages.length, decisions, grants };
+}
+
+/** Also through a link or another spelling of the path. */
+async function isAmong(file: string, others: readonly (string | undefined)[]): Promise<boolean> {
+  const [own, ...rest] = await Promise.all(
+    [file, ...others].map((path = "") => stat(path).catch(() => undefined)),
+  );
+  return (
+    own !== undefined && own.isFile() && rest.some((other) => other?.ino === own.ino && other.dev === own.dev)
+  );
+}
+
+/** The page holds whatever the agents read, so only its owner may read it, also if the file was there before. */
+async function writePrivately(file: string, text: string): Promise<void> {
+  if ((await lstat(file).catch(() => undefined))?.isSymbolicLink())
+    throw new InputError("this is a symbolic link; name the file itself, or - for standard output", { file });
+  try {
+    const handle = await open(file, constants.O_WRONLY | constants.O_CREAT | constants.O_NOFOLLOW, 0o600);
+    try {
+      if ((await handle.stat()).isFile()) {
+        await handle.chmod(0o600);
+        await handle.truncate();
+      }
+      await handle.writeFile(text);
+    } finally {
+      await handle.close();
+    }
+  } catch (error) {
+    throw fileError(error, file);
+  }
 }
 
 export async function explain(
@@ -85,21 +118,16 @@ export async function explain(
   if (out === "-" && printsOnly)
     throw new InputError("--out - cannot share standard output with --text or --json");
   const inputs = [policy, trace, flags.store, flags.facts, flags.functors];
-  if (out !== undefined && out !== "-" && inputs.some((input) => input && resolve(input) === resolve(out))) {
+  if (out !== undefined && out !== "-" && (await isAmong(out, inputs))) {
     throw new InputError("the page would overwrite this input", { file: out });
   }
 
-  const report = buildReport(await load(policy, trace, flags));
+  const report = buildReport(await load(policy, trace, flags), trace !== undefined);
   if (out === "-") {
     process.stdout.write(renderPage(report));
     return;
   }
-  if (out !== undefined) {
-    // The page holds whatever the agents read.
-    await writeFile(out, renderPage(report), { mode: 0o600 }).catch((error: unknown) => {
-      throw fileError(error, out);
-    });
-  }
+  if (out !== undefined) await writePrivately(out, renderPage(report));
   if (flags.json) printJson(toJson(report));
   else process.stdout.write(renderText(report, paint));
   if (out !== undefined) process.stderr.write(`\nWrote ${safe(out)}\n`);

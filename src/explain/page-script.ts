@@ -1,40 +1,78 @@
+import { GRAPH_SCRIPT } from "./page-graph.js";
+
 /**
  * The page's behaviour. It only shows and hides what the page already holds, and builds no markup from text.
  * It is a string so that it survives bundlers. The address's fragment names the selection, so it can be linked.
  */
-export const SCRIPT = `
+export const SCRIPT = String.raw`
 "use strict";
 const byId = (id) => document.getElementById(id);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const rows = all(".row");
-const buttons = all("#agents button");
+const previews = rows.map((row) => row.lastChild.textContent);
+const toggles = all("#agents button");
+const [main, detail, search] = [document.querySelector("main"), byId("detail"), byId("search")];
 let searchTexts;
+let paths = [];
+let refusedValue = "";
 
 function mark(name, elements) {
   for (const element of all("." + name)) element.classList.remove(name);
   for (const element of elements) element.classList.add(name);
 }
+${GRAPH_SCRIPT}
+const patternOf = (words) =>
+  words.trim() ? new RegExp("(" + words.trim().replace(/[^\w\s]/g, (sign) => (sign < "\x7f" ? "\\" + sign : sign)).replace(/\s+/g, "\\s+") + ")", "i") : undefined;
+
+function highlight(element, text, pattern) {
+  const parts = pattern ? text.split(pattern, 2000) : [];
+  const rest = text.slice(parts.join("").length);
+  const marked = (textContent) => Object.assign(document.createElement("mark"), { textContent });
+  element.replaceChildren(...parts.map((part, at) => (at % 2 ? marked(part) : part)), rest);
+}
+
+function highlightDetail() {
+  if (byId("back").hidden) return;
+  for (const block of all("pre", detail)) highlight(block, block.textContent, patternOf(search.value || refusedValue));
+}
+
+/** The list is one stop for the Tab key, and the arrows move within it. */
+function makeTabStop(row) {
+  for (const other of all('.row[tabindex="0"]')) other.tabIndex = -1;
+  if (row) row.tabIndex = 0;
+}
+const tabStop = () => document.querySelector('.row[tabindex="0"]');
 
 function filter() {
-  const agents = buttons.filter((button) => button.getAttribute("aria-pressed") === "true").map(({ value }) => value);
-  const words = byId("search").value.toLowerCase();
-  if (words) {
+  const agents = toggles.filter((toggle) => toggle.ariaPressed === "true").map(({ value }) => value);
+  const pattern = patternOf(search.value);
+  if (pattern) {
     searchTexts ??= rows.map((row, at) =>
-      [row, ...all("pre", byId("detail-message-" + (at + 1)).content)].map((part) => part.textContent).join(" ").toLowerCase());
+      [...all("pre, h3 code", byId("detail-message-" + (at + 1)).content), row.firstChild].map((part) => part.textContent.replace(/\s+/g, " ")));
   }
+  const listed = rows.map((row) => byId("bookkeeping").checked || !row.classList.contains("bookkeeping"));
   rows.forEach((row, at) => {
-    row.hidden = (agents.length > 0 && !agents.includes(row.dataset.colour)) || (words !== "" && !searchTexts[at].includes(words));
+    const text = pattern && searchTexts[at].find((part) => pattern.test(part));
+    const found = pattern ? (text?.search(pattern) ?? -1) : 0;
+    row.hidden = !listed[at] || found < 0 || (agents.length > 0 && !agents.includes(row.dataset.agent));
+    if (row.hidden || (!pattern && !row.lastChild.firstElementChild)) return;
+    // The row shows the match, however deep in the message it is.
+    const start = found > 24 ? found - 16 : 0;
+    highlight(row.lastChild, pattern ? (start ? "…" : "") + text.slice(start, found + 200) : previews[at], pattern);
   });
-  const shown = rows.filter((row) => !row.hidden).length;
-  byId("rows").classList.toggle("filtered", shown < rows.length);
-  byId("matches").textContent = shown < rows.length ? shown + " of " + rows.length : "";
+  const shown = rows.filter((row) => !row.hidden);
+  byId("matches").textContent = pattern || agents.length > 0 ? shown.length + " of " + listed.filter(Boolean).length : "";
+  if (tabStop()?.hidden ?? true) makeTabStop(shown[0]);
+  drawGraph(paths);
+  highlightDetail();
 }
 
 function reveal(numbers) {
   const targets = numbers.map((number) => rows[number - 1]);
   if (targets.some((row) => row.hidden)) {
-    for (const button of buttons) button.setAttribute("aria-pressed", "false");
-    byId("search").value = "";
+    for (const toggle of toggles) toggle.ariaPressed = "false";
+    search.value = "";
+    byId("bookkeeping").checked ||= targets.some((row) => row.classList.contains("bookkeeping"));
     filter();
   }
   // The last one wins if they do not all fit. scrollIntoView would also scroll a narrow page away from the details.
@@ -42,49 +80,81 @@ function reveal(numbers) {
   for (const { offsetTop: top, offsetHeight: height } of targets) {
     scroller.scrollTop = Math.max(Math.min(scroller.scrollTop, top - height), top + 2 * height - scroller.clientHeight);
   }
+  makeTabStop(targets.at(-1) ?? tabStop());
 }
 
-/** A path may use edges that the drawing leaves out as redundant, and each of those gets an arc of its own. */
-function arc(from, to) {
-  const drawn = document.querySelector('[data-edge="' + from + " " + to + '"]');
-  if (drawn) return drawn.getAttribute("d");
-  const [[x1, y1], [x2, y2]] = [from, to].map((number) => ["cx", "cy"].map((axis) => +byId("dot-" + number).getAttribute(axis)));
-  const side = Math.min(x1, x2) - 26;
-  const turn = Math.min(36, (y2 - y1) / 2);
-  return ["M", x1, y1, "Q", side, y1, side, y1 + turn, "V", y2 - turn, "Q", side, y2, x2, y2].join(" ");
+function tracePaths() {
+  const open = all(".path", detail).filter((path) => path.closest("details")?.open ?? true);
+  paths = open.map((path) => all("[data-number]", path).map((link) => +link.dataset.number));
+  drawGraph(paths);
 }
 
-function select() {
-  const name = location.hash.slice(1) || "finding-1";
+function select(name) {
   const template = byId("detail-" + name);
   if (!template) return;
-  const detail = byId("detail");
+  const isMessage = name.startsWith("message-");
   detail.replaceChildren(template.content.cloneNode(true));
-  detail.scrollTop = 0;
-  mark("selected", all("a.row, nav a").filter((link) => link.hash === "#" + name));
-  if (name.startsWith("message-")) return reveal([+name.slice("message-".length)]);
-
-  const paths = all(".path", detail).map((path) => all("[data-jump]", path).map((link) => +link.dataset.jump));
-  mark("on-path", paths.flat().flatMap((number) => [rows[number - 1], byId("dot-" + number)]));
-  byId("trail").setAttribute("d", paths.flatMap((path) => path.slice(1).map((to, at) => arc(path[at], to))).join(" "));
-  reveal(paths[0] ?? []);
+  main.scrollTop = 0;
+  byId("back").hidden = !isMessage;
+  if (isMessage) {
+    const number = +name.slice("message-".length);
+    mark("selected", [rows[number - 1]]);
+    reveal([number]);
+    return highlightDetail();
+  }
+  byId("back").firstChild.hash = name;
+  for (const link of all("nav a")) link.ariaCurrent = link.hash === "#" + name ? "true" : null;
+  const current = document.querySelector("nav [aria-current]");
+  byId("findings").scrollTo(current.offsetLeft - 16, current.offsetTop - byId("findings").clientHeight / 2);
+  mark("selected", []);
+  refusedValue = detail.querySelector("blockquote mark")?.textContent ?? "";
+  tracePaths();
+  reveal(paths[0]?.toReversed() ?? []);
 }
 
-byId("detail").addEventListener("click", (event) => {
-  const link = event.target.closest(".path [data-jump]");
-  if (!link || link.classList.contains("visited-step")) return;
-  // The first click shows the step in the conversation and keeps the path open; a second opens the message.
+/** On a narrow screen this also brings the details into view. */
+function focusDetail() {
+  detail.querySelector("h2").focus({ preventScroll: true });
+  if (main.getBoundingClientRect().top < 0) main.scrollIntoView();
+  detail.querySelector("pre mark")?.scrollIntoView({ block: "nearest" });
+}
+
+const focusMessages = () => (tabStop() ?? search).focus();
+
+byId("rows").addEventListener("keydown", (event) => {
+  const shown = rows.filter((row) => !row.hidden);
+  const move = { ArrowUp: -1, ArrowDown: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity }[event.key];
+  if (move === undefined) return;
   event.preventDefault();
-  mark("visited-step", [link]);
-  reveal([+link.dataset.jump]);
+  makeTabStop(shown[Math.max(0, Math.min(shown.length - 1, shown.indexOf(event.target) + move))]);
+  focusMessages();
 });
-for (const button of buttons) {
-  button.addEventListener("click", () => {
-    button.setAttribute("aria-pressed", String(button.getAttribute("aria-pressed") !== "true"));
+addEventListener("keydown", (event) => {
+  const isTyping = event.target === search;
+  if (event.key === "/" && !isTyping) search.focus();
+  else if (isTyping ? event.key === "Enter" || event.key === "ArrowDown" : event.key === "Escape") focusMessages();
+  else return;
+  event.preventDefault();
+});
+addEventListener("click", ({ target }) => {
+  // No event tells of a link to the address that is open already.
+  if (location.hash && target.closest("a")?.hash === location.hash) focusDetail();
+});
+addEventListener("hashchange", () => {
+  select(location.hash.slice(1) || main.dataset.first);
+  focusDetail();
+});
+for (const toggle of toggles) {
+  toggle.addEventListener("click", () => {
+    toggle.ariaPressed = String(toggle.ariaPressed !== "true");
     filter();
   });
 }
-byId("search").addEventListener("input", filter);
-addEventListener("hashchange", select);
-select();
+for (const button of all("#skip, #back button")) button.addEventListener("click", focusMessages);
+detail.addEventListener("toggle", tracePaths, true);
+byId("filters").addEventListener("input", filter);
+byId("back").firstChild.hidden = !main.dataset.first;
+filter();
+select(main.dataset.first);
+select(location.hash.slice(1));
 `;

@@ -3,7 +3,18 @@ import type { StoredDecision } from "../engine/rule-text.js";
 import type { GrantStatus } from "../grants/grant.js";
 import { readGrants } from "../grants/stored.js";
 import { formatPlace } from "../lib/terminal-text.js";
-import { describeMessages, type Message } from "./messages.js";
+import { isRepeat, progressOf } from "../session/approval-history.js";
+import { withAnchors } from "../session/denials.js";
+import { ancestryOf, readablePath } from "./ancestry.js";
+import { type BrokenLimit, brokenLimit } from "./grants.js";
+import type { Message } from "./message.js";
+import { describeMessages } from "./messages.js";
+import { findSource, type Source } from "./source.js";
+import { type Outcome, summarizeFinding } from "./summary.js";
+import { refusedBy, valuesOf } from "./values.js";
+
+/** How many causes a decision keeps for one reason. */
+const KEPT_CAUSES = 10;
 
 export interface Ground {
   message: string;
@@ -17,22 +28,26 @@ export interface Ground {
 /** A call that was not simply allowed. */
 export interface Finding {
   number: number;
-  outcome:
-    | "denied"
-    | "would be denied"
-    | "needs approval"
-    | "would need approval"
-    | "approved"
-    | "not approved";
+  decision: StoredDecision & { anchor: string };
+  outcome: Outcome;
+  summary: string;
   tool: string;
-  /** JSON text. */
-  args: string;
   agent: string;
-  grantId: string | undefined;
+  answeredBy: string | undefined;
   /** The messages that asked for it. */
   inputs: Message[];
+  /** The text that a reader should see first. */
+  source: Source | undefined;
+  /** From there to the call. */
+  path: Message[];
+  /** From each of the other messages that made a rule fire. */
+  otherPaths: Message[][];
+  /** There may be more of those than the decision kept. */
+  isCapped: boolean;
   grounds: Ground[];
-  suggestions: string[];
+  limit: BrokenLimit | undefined;
+  /** What would allow the call. */
+  remedies: string[];
 }
 
 /** What the page and the text both say of a session. */
@@ -40,16 +55,25 @@ export interface Report {
   id: string;
   tenant: string;
   principal: string | undefined;
+  /** The calls were checked after the fact, so each ran whatever its verdict. */
+  isReplay: boolean;
   messages: Message[];
   agents: string[];
   findings: Finding[];
   grants: GrantStatus[];
 }
 
-function outcomeOf({ verdict, proceed, approval }: StoredDecision): Finding["outcome"] {
-  if (verdict !== "ask") return proceed ? "would be denied" : "denied";
-  if (!approval) return proceed ? "would need approval" : "needs approval";
-  return proceed ? "approved" : "not approved";
+function outcomeOf(
+  decision: StoredDecision,
+  ledger: ReadonlyMap<string, string>,
+  isReplay: boolean,
+): Outcome {
+  const { verdict, proceed, approval } = decision;
+  if (verdict !== "ask") return proceed || isReplay ? "would be denied" : "denied";
+  if (!approval) return proceed || isReplay ? "would need approval" : "needs approval";
+  if (isRepeat(decision)) return "not repeated";
+  if (!proceed) return "not approved";
+  return progressOf(decision, ledger).state === "outcome_unknown" ? "started, outcome unknown" : "approved";
 }
 
 function placeOf({ code, rule, allowRules = [] }: StoredDecision["reasons"][number]): string {
@@ -59,68 +83,91 @@ function placeOf({ code, rule, allowRules = [] }: StoredDecision["reasons"][numb
   return `allow rules that did not match: ${allowRules.map((place) => formatPlace(place)).join(", ")}`;
 }
 
-export function buildReport(record: SessionRecord): Report {
+function remediesFor(decision: StoredDecision): string[] {
+  const { verdict, approval, reasons, tool, origins = [] } = decision;
+  // What that policy suggests is meant for a model.
+  const isDoubted = origins.some(({ trusted, kind }) => !trusted && kind !== "call");
+  const suggestions = isDoubted
+    ? ["The user typing the value, and saying what to do with it"]
+    : decision.suggestions;
+  if (verdict === "ask") return approval ? [] : ["A person's approval", ...suggestions];
+  if (suggestions.length > 0) return suggestions;
+  const remedies = reasons.flatMap(({ code, causes, rule }) => {
+    if (code === "not_allowlisted") return [`An allow rule that matches this call of ${tool}`];
+    if (causes?.length) return ["Making the call from a conversation that has not read this text"];
+    return rule ? [`A call that the rule at ${formatPlace(rule)} does not match`] : [];
+  });
+  return [...new Set(remedies)];
+}
+
+export function buildReport(record: SessionRecord, isReplay = false): Report {
   const messages = describeMessages(record);
+  const grants = readGrants(record.ledger);
+  const ledger = new Map(record.ledger);
   const byId = new Map(messages.map((message) => [message.id, message]));
   const find = (ids: readonly string[]): Message[] => ids.flatMap((id) => byId.get(id) ?? []);
-  const findings = record.decisions
-    .filter(({ verdict, proceed }) => verdict !== "allow" || !proceed)
-    .map((decision, at): Finding => {
-      const inputs = find(decision.inputs);
-      return {
-        number: at + 1,
-        outcome: outcomeOf(decision),
-        tool: decision.tool,
-        args: JSON.stringify(decision.args ?? {}),
-        agent: inputs[0]?.agent ?? decision.agent ?? "app",
-        grantId: decision.grantId,
-        inputs,
-        grounds: decision.reasons.map((reason) => ({
-          message: reason.message,
-          place: placeOf(reason),
-          ruleText: reason.ruleText,
-          paths: (reason.causes ?? []).map(({ path }) => find(path)).filter((path) => path.length > 0),
-        })),
-        suggestions: decision.suggestions,
-      };
+
+  const findings = withAnchors(record.decisions).map((decision, at): Finding => {
+    const inputs = find(decision.inputs);
+    const ancestry = ancestryOf(inputs, messages, record);
+    const grounds = decision.reasons.map((reason) => ({
+      message: reason.message,
+      place: placeOf(reason),
+      ruleText: reason.ruleText,
+      paths: (reason.causes ?? [])
+        .map(({ path }) => readablePath(find(path), messages))
+        .filter((path) => path.length > 0),
+    }));
+    const paths = new Map(grounds.flatMap(({ paths }) => paths).map((path) => [path[0] as Message, path]));
+    const values = valuesOf(decision);
+    const limit = brokenLimit(decision, values, grants);
+    const refused = limit?.values ?? refusedBy(decision, values);
+    const isCapped = decision.reasons.some(({ causes = [] }) => causes.length >= KEPT_CAUSES);
+    const causes = [...paths.keys()];
+    const source = findSource({
+      tool: decision.tool,
+      ancestors: ancestry.messages,
+      values,
+      refused,
+      causes,
+      isCapped,
     });
-  return {
-    id: record.id,
-    tenant: record.tenant,
-    principal: record.binding?.principal,
-    messages,
-    agents: [...new Set(messages.map(({ agent }) => agent))],
-    findings,
-    grants: readGrants(record.ledger),
-  };
+    const finding = {
+      number: at + 1,
+      decision,
+      outcome: outcomeOf(decision, ledger, isReplay),
+      tool: decision.tool,
+      agent: inputs[0]?.agent ?? decision.agent ?? "app",
+      answeredBy: decision.approval?.by,
+      inputs,
+      source,
+      path: source ? (paths.get(source.message) ?? ancestry.pathFrom(source.message)) : inputs.slice(0, 1),
+      otherPaths: [...paths.values()].filter(([cause]) => cause !== source?.message),
+      isCapped,
+      grounds,
+      limit,
+      remedies: limit ? [limit.remedy] : remediesFor(decision),
+    };
+    return { ...finding, summary: summarizeFinding(finding, refused) };
+  });
+  const agents = [...new Set(messages.map(({ agent }) => agent))];
+  const { id, tenant, binding } = record;
+  return { id, tenant, principal: binding?.principal, isReplay, messages, agents, findings, grants };
 }
 
 export const count = (number: number, noun: string): string =>
   `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
 
+export const isDenial = ({ outcome }: Pick<Finding, "outcome">): boolean => outcome.endsWith("denied");
+
 export function summarize({ messages, agents, findings }: Report): string {
-  const denials = findings.filter(({ outcome }) => outcome.endsWith("denied")).length;
-  const asks = findings.length - denials;
-  const parts = [count(messages.length, "message"), count(agents.length, "agent"), count(denials, "denial")];
+  const denials = findings.filter(isDenial).length;
+  const asks = findings.filter((finding) => !isDenial(finding) && finding.outcome !== "not repeated").length;
+  const said = messages.filter(({ isBookkeeping }) => !isBookkeeping).length;
+  const parts = [count(said, "message"), count(agents.length, "agent"), count(denials, "denial")];
   return [...parts, ...(asks > 0 ? [count(asks, "approval request")] : [])].join(", ");
 }
 
-/** A grant's terms and use, as pairs of label and text. */
-export function describeGrant(grant: GrantStatus): [label: string, text: string][] {
-  const { maxSpendCents, spentCents, closed, denied } = grant;
-  const rows: [string, string][] = [
-    ["tools", grant.tools.map(({ name }) => name).join(", ") || "none"],
-    ...grant.resources.map(({ path, oneOf, check, ...limits }): [string, string] => {
-      const terms = Object.entries(limits).map(([limit, value]) => `${limit} ${JSON.stringify(value)}`);
-      if (oneOf) terms.unshift(oneOf.map((value) => JSON.stringify(value)).join(", "));
-      return [path, [...terms, ...(check ? ["checked by the app"] : [])].join("; ")];
-    }),
-    ["calls", `${grant.toolCalls} of ${grant.maxToolCalls}`],
-  ];
-  if (maxSpendCents !== undefined) rows.push(["spend", `${spentCents} of ${maxSpendCents} cents`]);
-  if (grant.mayRedelegate) rows.push(["redelegation", "allowed"]);
-  rows.push(closed ? ["closed", closed.reason.replace("_", " ")] : ["expires", grant.expiresAt]);
-  if (denied.length > 0)
-    rows.push(["denied", denied.map(({ tool = "unknown tool", code }) => `${tool} (${code})`).join(", ")]);
-  return rows;
-}
+/** Such as "3 other paths". */
+export const countOthers = ({ otherPaths, isCapped }: Finding): string =>
+  `${isCapped ? "At least " : ""}${count(otherPaths.length, "other path")}`;

@@ -1,6 +1,8 @@
 import { safe } from "../lib/terminal-text.js";
-import type { Message } from "./messages.js";
-import { describeGrant, type Finding, type Ground, type Report, summarize } from "./report.js";
+import { describeGrant, grantName } from "./grants.js";
+import type { Message } from "./message.js";
+import { countOthers, type Finding, type Ground, isDenial, type Report, summarize } from "./report.js";
+import type { Passage } from "./source.js";
 
 type Paint = (style: "bold" | "dim" | "red" | "yellow", text: string) => string;
 
@@ -9,43 +11,57 @@ const QUOTE_LENGTH = 100;
 const step = ({ index, agent, label, preview }: Message): string =>
   `#${index + 1} [${safe(agent)}] ${safe(label)}${preview && `: ${safe(preview, QUOTE_LENGTH)}`}`;
 
-function groundLines({ message, place, ruleText, paths }: Ground, tool: string, paint: Paint): string[] {
+function passageLine(passage: Passage, paint: Paint): string {
+  const parts = passage.map(({ text, isValue }) => {
+    const shown = safe(text.replace(/\s+/g, " "));
+    return isValue ? paint("red", shown) : shown;
+  });
+  return `  > ${parts.join("").trim()}`;
+}
+
+function groundLines({ message, place, ruleText }: Ground, paint: Paint): string[] {
   return [
     `${safe(message)} ${paint("dim", `(${safe(place)})`)}`,
     ...(ruleText?.split("\n") ?? []).map((line) =>
       paint("dim", `  | ${safe(line.replaceAll("\t", "    "))}`),
     ),
-    ...paths.flatMap((path) => [
-      ...path.map((message, at) => `  ${at === 0 ? "from" : "  ->"} ${step(message)}`),
-      `    -> ${safe(tool)}`,
-    ]),
   ];
 }
 
-function findingLines(finding: Finding, paint: Paint): string[] {
-  const { number, outcome, tool, args, agent, inputs, grounds, suggestions } = finding;
-  const verdict = paint(outcome.endsWith("denied") ? "red" : "yellow", outcome);
+function findingLines(finding: Finding, { grants }: Report, paint: Paint): string[] {
+  const { number, outcome, tool, decision, agent, inputs, source, path, otherPaths, limit } = finding;
+  const verdict = paint(isDenial(finding) ? "red" : "yellow", outcome);
   const asker = `by ${safe(agent)}${inputs[0] ? ` at #${inputs[0].index + 1}` : ""}`;
+  const steps = path.map((message, at) => `  ${at === 0 ? "from" : "  ->"} ${step(message)}`);
+  const others = otherPaths.map(([cause]) => `#${(cause as Message).index + 1}`);
+  const terms = limit ? describeGrant(limit.grant, grants).filter(([label]) => label === limit.term) : [];
   const details = [
-    ...grounds.flatMap((ground) => groundLines(ground, tool, paint)),
-    ...suggestions.map((suggestion) => `Suggested: ${safe(suggestion)}`),
+    safe(finding.summary),
+    ...(source?.passage.length ? [passageLine(source.passage, paint)] : []),
+    ...finding.grounds.flatMap((ground) => groundLines(ground, paint)),
+    ...terms.map((term) => `  | ${limit && grantName(limit.grant, grants)}, ${safe(term.join(": "))}`),
+    ...(source ? [...steps, `    -> ${safe(tool)}`] : []),
+    ...(others.length > 0 ? [`  ${countOthers(finding)}, from ${others.join(", ")}`] : []),
+    ...finding.remedies.map((remedy) => `Suggested: ${safe(remedy)}`),
   ];
+  const args = safe(JSON.stringify(decision.args ?? {}), 2 * QUOTE_LENGTH);
   return [
     "",
-    `${number}. ${verdict}: ${paint("bold", safe(tool))} ${safe(args, 2 * QUOTE_LENGTH)} ${asker}`,
+    `${number}. ${verdict}: ${paint("bold", safe(tool))} ${args} ${asker}`,
     ...details.map((line) => `   ${line}`),
   ];
 }
 
-/** Each denial with its rule and path, then the grants. */
+/** Each denial with its source, rule and path, then the grants. */
 export function renderText(report: Report, paint: Paint = (_, text) => text): string {
+  const { grants } = report;
   const lines = [
     `Session ${paint("bold", safe(report.id))}: ${summarize(report)}`,
-    ...report.findings.flatMap((finding) => findingLines(finding, paint)),
-    ...report.grants.flatMap((grant) => [
+    ...report.findings.flatMap((finding) => findingLines(finding, report, paint)),
+    ...grants.flatMap((grant) => [
       "",
-      `Grant to ${paint("bold", safe(grant.delegate))} (depth ${grant.depth}, ${safe(grant.grantId)})`,
-      ...describeGrant(grant).map(([label, text]) => `   ${safe(label)}: ${safe(text)}`),
+      `Grant to ${paint("bold", safe(grant.delegate))} (${grantName(grant, grants)}, depth ${grant.depth}, ${safe(grant.grantId)})`,
+      ...describeGrant(grant, grants).map(([label, text]) => `   ${safe(label)}: ${safe(text)}`),
     ]),
   ];
   return `${lines.join("\n")}\n`;

@@ -77,10 +77,10 @@ export class Recorder {
 
   /** Keeps a ruling as a session would, for `forebear explain`. */
   async save(
-    { verdict, reasons, suggestions, transforms }: Ruling,
+    { verdict, reasons, suggestions, transforms, origins }: Ruling,
     call: Pick<Decision, "tool" | "args" | "agent" | "inputs">,
   ): Promise<void> {
-    const decision = { id: randomUUID(), sessionId: this.session.key.id, proceed: false, ...call };
+    const decision = { id: randomUUID(), sessionId: this.session.key.id, proceed: false, origins, ...call };
     await this.session.saveDecision?.({ ...decision, verdict, reasons, suggestions, transforms });
   }
 }

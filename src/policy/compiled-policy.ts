@@ -19,7 +19,8 @@ import { DescriptionFacts } from "./origins/facts.js";
 import { judgeOrigins } from "./origins/judge.js";
 import { gateRules, preludeFor } from "./prelude.js";
 import { type AuthoredRule, interpretRules } from "./rules.js";
-import type { Policy, PolicyQuery, RuleLocation, Ruling } from "./types.js";
+import { readToolPins } from "./tool-pins.js";
+import type { Policy, PolicyQuery, RuleLocation, Ruling, ToolPins } from "./types.js";
 import { CautiousDecider, isDueToText } from "./unreadable.js";
 
 const RESERVED_PREFIX = "SasyAllow";
@@ -38,6 +39,7 @@ export class CompiledPolicy implements Policy {
   readonly extensions: readonly string[];
   readonly customFunctors: readonly string[];
   readonly strict: boolean;
+  readonly toolPins: ToolPins | undefined;
   readonly #descriptions: DescriptionFacts | undefined;
   readonly #text: Source;
   readonly #limits: Required<Limits>;
@@ -70,6 +72,7 @@ export class CompiledPolicy implements Policy {
     this.#descriptions = this.strict ? new DescriptionFacts(this.#program, problems) : undefined;
     problems.throwIfAny();
     optimize(this.#program);
+    this.toolPins = readToolPins(this.#program, limits);
     this.#descriptions?.check(limits);
 
     this.#text = text;

@@ -22,6 +22,8 @@ export const CALL_FACTS = {
   approver: "forebear.approver",
   /** a = a role of that person. */
   approverRole: "forebear.approver_role",
+  /** a, b = the hashes of the description and the schema of a tool that is pinned. */
+  definition: "forebear.definition",
 } as const;
 
 export type Action = (
@@ -118,6 +120,14 @@ export interface PolicyQuery {
   onRuleFired?: (rule: RuleLocation) => void;
 }
 
+/** What a policy says of the definitions of tools. */
+export interface ToolPins {
+  /** The pins of each tool that has any. */
+  readonly pins: ReadonlyMap<string, readonly string[]>;
+  /** A tool whose name starts with one of these, and that has no pin, was described by an outsider. */
+  readonly untrustedPrefixes: readonly string[];
+}
+
 /** A compiled policy. Immutable, and safe to share between sessions. */
 export interface Policy {
   /** The text with its includes expanded. It compiles to the same policy without reading a file. */
@@ -134,6 +144,8 @@ export interface Policy {
   readonly customFunctors: readonly string[];
   /** Its rules assume a strict session, so sessions under it are strict. */
   readonly strict?: boolean;
+  /** Undefined unless it includes "forebear/tool-pins.dl". */
+  readonly toolPins?: ToolPins | undefined;
   /** Where a line of `source` was written. */
   locate(sourceLine: number): RuleLocation;
   /** One ruling per action. Throws `PolicyError` if evaluation fails or exceeds a limit. */

@@ -12,6 +12,7 @@ import { ambientOf, scopeOf } from "./ambient.js";
 import { hiddenInputOf } from "../providers/hidden-input.js";
 import { hookModelEvents, noteUnfinished, watchAnswer } from "./model-answers.js";
 import { copyMessage, ensureId, type Message, toMessage } from "../codec/messages.js";
+import { readDefinitions } from "../tool-pins.js";
 import { patch } from "./patch.js";
 import { identifyPrompt } from "./prompt.js";
 import type { CallOptions, ChatModel } from "./shapes.js";
@@ -71,11 +72,13 @@ async function prepare(
   });
   if (!run || !computation || isLeftOver(scope)) return unrecorded();
   const modelNode = modelNodeOf(scope);
-  const [agent, granted] = [modelNode && run.agent, scope.authority !== undefined];
-  const { sources, refusal } = hiddenInputOf({ model, messages, options, agent, granted });
+  const granted = scope.authority !== undefined;
+  const request = { model, messages, options, agent: modelNode && run.agent, granted };
+  const { sources, refusal } = hiddenInputOf(request);
   if (refusal) throw fatal(scope, refusal);
   for (const source of sources)
     computation.consume(await recordUnattributed(session, `provider tool:${source}`));
+  if (session.policy.toolPins) await readDefinitions(computation, session.policy.toolPins, request);
   hookModelEvents(model);
   if (ambient.inModel) return unrecorded();
 

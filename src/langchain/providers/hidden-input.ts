@@ -131,7 +131,17 @@ export const toolsOfAgent = (agent: AgentOptions | undefined): object[] => [
   ...(agent?.middleware ?? []).flatMap(({ tools = [] }) => tools),
 ];
 
-export function hiddenInputOf({ model, messages, options, agent, granted }: ModelRequest): HiddenInput {
+/** The tools that a request offers, in the form of LangChain or of its provider. */
+export function shownTools(
+  { model, messages, options }: ModelRequest,
+  { known, passedOn } = requestParts(model, options),
+): unknown[] {
+  const listed = [...known, ...passedOn].flatMap(({ tools }) => (Array.isArray(tools) ? tools : []));
+  return [...new Set([...listed, ...toolsInPrompt(messages)])];
+}
+
+export function hiddenInputOf(request: ModelRequest): HiddenInput {
+  const { model, options, agent, granted } = request;
   const sources = new Set<string>();
   const option = hiddenOption(model, options);
   let problem =
@@ -142,10 +152,9 @@ export function hiddenInputOf({ model, messages, options, agent, granted }: Mode
   const { known, passedOn } = requestParts(model, options);
   const own = toolsOfAgent(agent);
   // A grant hides the agent's other tools from its model.
-  const tools = [...(granted ? [] : own), ...toolsInPrompt(messages)];
+  const tools = [...(granted ? [] : own), ...shownTools(request, { known, passedOn })];
   const offered: string[][] = [];
   for (const part of [...known, ...passedOn]) {
-    if (Array.isArray(part.tools)) tools.push(...part.tools);
     for (const [field, name] of OFFERS) if (isSet(part[field])) offered.push([name]);
     const addition = additionIn(part) ?? [part.model, part.models].flat().find(isSearchingModel);
     if (addition) sources.add(addition as string);

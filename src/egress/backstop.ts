@@ -1,5 +1,6 @@
 import { InstrumentationError } from "../errors.js";
-import { currentScope, fatal } from "../session/scope.js";
+import { refuse } from "../session/observe.js";
+import { currentScope } from "../session/scope.js";
 
 interface Dispatcher {
   dispatch(options: { origin?: string | URL }, handler: unknown): boolean;
@@ -22,7 +23,8 @@ function watch(dispatcher: Dispatcher): void {
         "Its client probably kept the global fetch from before instrument({ http: true }). Make the client after " +
         "that call, or give it the option fetch: (input, init) => fetch(input, init).",
     );
-    throw fatal(scope, error);
+    refuse(scope, error);
+    return dispatch(options, handler);
   };
 }
 

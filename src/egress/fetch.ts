@@ -5,6 +5,7 @@ import {
   keepAbortable,
   UNGUARDED_FETCH,
 } from "../engine/http.js";
+import type { Decision } from "../engine/decision.js";
 import { ForebearError } from "../errors.js";
 import { authorize, callFacts } from "../session/authorize.js";
 import { refuseUncheckedRequests } from "./backstop.js";
@@ -18,6 +19,7 @@ import {
   nextHop,
   settingsOf,
 } from "./redirect.js";
+import { tolerate } from "../session/observe.js";
 import { assertLive, currentScope, fatal, inScope, type Scope } from "../session/scope.js";
 import { recordUnattributed } from "../provenance/sources.js";
 
@@ -47,25 +49,26 @@ async function checkAndSend(
   init: RequestInit,
   send: Fetch,
 ): Promise<Response> {
-  assertLive(scope);
   const { bound, options } = scope.session;
-  // Outside a model call, tool body or graph node, nothing says what the request was computed from.
-  const inputs = (await scope.computation?.current()) ?? [await recordUnattributed(scope.session, "fetch")];
-  const action = httpAction(request, body, []);
-  const { decision } = await authorize(scope, {
-    tool: "fetch",
-    json: describe(request),
-    inputs,
-    request: action,
-  });
-  if (!decision.proceed) return denialResponse(decision);
-
   const exact: RequestInit = { ...init, ...settingsOf(request), body, integrity: "", redirect: "manual" };
-  if (decision.transforms.length > 0) {
+  const json = describe(request);
+  const check = async (): Promise<Decision> => {
+    assertLive(scope);
+    // Outside a model call, tool body or graph node, nothing says what the request was computed from.
+    const inputs = (await scope.computation?.current()) ?? [await recordUnattributed(scope.session, "fetch")];
+    const action = httpAction(request, body, []);
+    return (await authorize(scope, { tool: "fetch", json, inputs, request: action })).decision;
+  };
+  const decision = await tolerate(scope, check, { tool: "fetch", args: JSON.parse(json) });
+  if (decision && !decision.proceed) return denialResponse(decision);
+
+  if (decision?.transforms.length) {
     if (decision.verdict === "allow" && bound.send) {
-      return bound.send(inputs, new Request(request, exact), callFacts(scope)).catch((error: unknown) => {
-        throw error instanceof ForebearError ? fatal(scope, error) : error;
-      });
+      return bound
+        .send(decision.inputs, new Request(request, exact), callFacts(scope))
+        .catch((error: unknown) => {
+          throw error instanceof ForebearError ? fatal(scope, error) : error;
+        });
     }
     if (decision.verdict !== "deny" && options.mode !== "observe") {
       const why = bound.send

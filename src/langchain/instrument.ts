@@ -12,6 +12,7 @@ import {
   oneOf,
 } from "../lib/option-rules.js";
 import { checkSessionOptions, type SessionOptions } from "../session/options.js";
+import { withDatabaseStores } from "./hooks/database-stores.js";
 import { installHooks, isInstalled } from "./hooks/install.js";
 import { type InstrumentOptions, settings } from "./settings.js";
 
@@ -56,6 +57,7 @@ export function instrument(options: InstrumentOptions = {}): void {
  * stays in the session until it ends.
  */
 export async function session<T>(options: SessionOptions, body: (s: Session) => T | Promise<T>): Promise<T> {
-  if (settings.langchain !== false) installHooks();
-  return runInSession(options, body);
+  if (settings.langchain === false) return runInSession(options, body);
+  installHooks();
+  return runInSession(options, typeof body === "function" ? (s) => withDatabaseStores(() => body(s)) : body);
 }

@@ -5,7 +5,7 @@ export interface InstrumentOptions {
   /** Refuse any tool call outside a session. */
   requireSession?: boolean;
   /** The session of each run that starts outside `session()`. */
-  session?: SessionOptions | ((config: RunnableConfig) => SessionOptions);
+  session?: SessionOptions | ((config: RunnableConfig) => SessionOptions | Promise<SessionOptions>);
   /** Guard foreign ToolNodes and hand-written nodes instead of refusing them. */
   customGraphs?: boolean;
   /** Check `fetch` requests too. */

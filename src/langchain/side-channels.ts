@@ -1,5 +1,6 @@
 import type { BaseMessage } from "@langchain/core/messages";
 import { invalidOption } from "../lib/option-rules.js";
+import { tolerate } from "../session/observe.js";
 import { assertLive, requireScope, type Scope } from "../session/scope.js";
 import { copyMessage, isMessage, type Message, toMessage } from "./codec/messages.js";
 import { admit } from "../provenance/identify.js";
@@ -20,10 +21,11 @@ async function admitCopies(owner: string, scope: Scope, messages: readonly BaseM
  */
 export async function consumeMessages(messages: readonly BaseMessage[]): Promise<void> {
   const scope = requireScope("consumeMessages()");
-  if (!scope.computation) {
-    throw invalidOption("consumeMessages", "call it in a tool body; between runs, use derivedFrom()");
-  }
-  scope.computation.consumeAll(await admitCopies("consumeMessages", scope, messages));
+  await tolerate(scope, async () => {
+    if (!scope.computation)
+      throw invalidOption("consumeMessages", "call it in a tool body; between runs, use derivedFrom()");
+    scope.computation.consumeAll(await admitCopies("consumeMessages", scope, messages));
+  });
 }
 
 /**
@@ -36,7 +38,11 @@ export async function derivedFrom<M extends BaseMessage>(
 ): Promise<M> {
   const scope = requireScope("derivedFrom()");
   if (!isMessage(message)) throw invalidOption("derivedFrom", "the second argument must be a message object");
-  const given = message as unknown as Message;
+  const derived = await tolerate(scope, () => deriveCopy(scope, sources, message as unknown as Message));
+  return (derived ?? message) as M;
+}
+
+async function deriveCopy(scope: Scope, sources: readonly BaseMessage[], given: Message): Promise<Message> {
   const recorder = recorderOf(scope.session);
   const nodes = await admitCopies("derivedFrom", scope, sources);
   const [former] = await recorder.verify(recorder.copies([given]));
@@ -46,5 +52,5 @@ export async function derivedFrom<M extends BaseMessage>(
   const copy = copyMessage(given);
   const node = await recorder.record(copy, { derived: true }, inputs);
   scope.computation?.consume(node);
-  return copy as unknown as M;
+  return copy;
 }

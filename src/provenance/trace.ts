@@ -12,6 +12,7 @@ export interface TraceFields {
   entity: string | undefined;
   named: boolean;
   strict: boolean;
+  history: "match" | "adopt" | undefined;
   /** Stops the run that is at work with `error`, and returns it. */
   fail: (error: unknown) => unknown;
 }
@@ -26,6 +27,7 @@ export class SessionTrace {
   /** The graph outlives this call. */
   readonly named: boolean;
   readonly strict: boolean;
+  readonly history: TraceFields["history"];
   readonly fail: TraceFields["fail"];
   /** What the runs that its body started have read, and so what the body itself may have. */
   readonly returned: Set<string> = new Set();
@@ -35,7 +37,7 @@ export class SessionTrace {
   earlier: Promise<string | undefined> | undefined;
   protected ended = false;
 
-  constructor({ engine, bound, ledger, entity, named, strict, fail }: TraceFields) {
+  constructor({ engine, bound, ledger, entity, named, strict, history, fail }: TraceFields) {
     this.engine = engine;
     this.bound = bound;
     this.key = bound.key;
@@ -43,6 +45,7 @@ export class SessionTrace {
     this.entity = entity;
     this.named = named;
     this.strict = strict;
+    this.history = history;
     this.fail = fail;
   }
 

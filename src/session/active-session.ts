@@ -22,6 +22,7 @@ interface Opening extends Pick<TraceFields, "fail"> {
   bound: EngineSession;
   policy: Policy;
   options: SessionOptions;
+  observes: boolean;
   /** Counts this call among those at work on its id, until the returned function is called. */
   occupy: () => () => void;
 }
@@ -30,12 +31,16 @@ interface Opening extends Pick<TraceFields, "fail"> {
 export class ActiveSession extends SessionTrace {
   readonly policy: Policy;
   readonly options: SessionOptions;
+  /** Failures are only reported. In a run that another session enforces they are not, whatever the mode. */
+  readonly observes: boolean;
+  /** The messages of the failures that have been reported. */
+  readonly reported: Set<string> = new Set();
   readonly sinks: readonly EvidenceSink[];
   readonly credentials: Credentials | undefined;
   readonly #occupy: Opening["occupy"];
   #holds = 0;
 
-  constructor({ engine, bound, policy, options, occupy, fail }: Opening) {
+  constructor({ engine, bound, policy, options, observes, occupy, fail }: Opening) {
     super({
       engine,
       bound,
@@ -43,10 +48,12 @@ export class ActiveSession extends SessionTrace {
       entity: options.entity,
       named: options.id !== undefined,
       strict: options.strict === true || policy.strict === true,
+      history: options.history,
       fail,
     });
     this.policy = policy;
     this.options = options;
+    this.observes = observes;
     this.sinks = [...configuration.sinks, ...toSinks(options.evidence, "session")];
     this.credentials = options.credentials ?? configuration.credentials;
     this.#occupy = occupy;

@@ -5,7 +5,9 @@ import { type EvidenceFields, emitEvidence } from "../audit/evidence.js";
 import { type Action, CALL_FACTS, type Fact, type Reason, type Ruling } from "../policy/types.js";
 import { type PauseChannel, type Settlement, settleAsk } from "./approval.js";
 import { approverFacts, awaitTurn, recallAnswers, rememberAnswer } from "./answers.js";
-import { assertLive, fatal, inScope, type Scope } from "./scope.js";
+import { notify } from "./listener.js";
+import { isObserving, warnOf } from "./observe.js";
+import { assertLive, fatal, type Scope } from "./scope.js";
 
 export interface Proposal {
   tool: string;
@@ -18,7 +20,7 @@ export interface Proposal {
   key?: string | undefined;
   pause?: PauseChannel | undefined;
   signal?: AbortSignal | undefined;
-  /** Denies the call without asking anyone, in either mode. */
+  /** Denies the call without asking anyone. */
   refusal?: Reason | undefined;
   /** Checked in place of a tool call. Grants do not meter it, and its caller applies any transforms. */
   request?: Action & { kind: "http" };
@@ -80,18 +82,6 @@ function tell(
     grantId,
   };
   emitEvidence(sinks, { ...fields, ...call } as EvidenceFields);
-}
-
-function notify({ session }: Scope, decision: Decision): void {
-  const warn = (error: unknown): void =>
-    process.emitWarning(`onDecision failed: ${String(error)}`, { code: "FOREBEAR_ON_DECISION" });
-  try {
-    // Outside the session: a listener that posts each decision would hear of its own request, without end.
-    const result: unknown = inScope(undefined, () => session.options.onDecision?.(decision));
-    if (result instanceof Promise) result.catch(warn);
-  } catch (error) {
-    warn(error);
-  }
 }
 
 function propose({ session, agent, authority }: Scope, { tool, json, inputs }: Proposal): Decision {
@@ -176,17 +166,30 @@ export async function authorize(scope: Scope, proposal: Proposal): Promise<Autho
 
   try {
     const refusal = proposal.refusal ?? (authority && (await authority.verify(call)));
-    if (refusal) refuse(decision, refusal);
-    else settlement = await consult(scope, proposal, decision);
+    if (refusal) {
+      refuse(decision, refusal);
+      decision.proceed = isObserving(scope);
+    } else {
+      try {
+        settlement = await consult(scope, proposal, decision);
+      } catch (error) {
+        // No ancestry is lost and no grant depends on this, so later calls are observed as usual.
+        if (!session.observes) throw error;
+        refuse(decision, warnOf(scope, error));
+        decision.proceed = true;
+      }
+    }
     const overdrawn = decision.proceed && authority && (await authority.charge(call));
     if (overdrawn) refuse(decision, overdrawn);
     if (decision.verdict !== "allow" || !decision.proceed) {
       // An adapter records a denial's message next, and a remote engine can send both in one request.
       const beforeResolve = decision.verdict === "deny" && implementation !== undefined;
-      await session.bound.saveDecision?.(
-        { ...decision, id: settlement?.id ?? decision.id },
-        { beforeResolve },
-      );
+      await session.bound
+        .saveDecision?.({ ...decision, id: settlement?.id ?? decision.id }, { beforeResolve })
+        .catch((error: unknown) => {
+          if (!session.observes) throw error;
+          warnOf(scope, error);
+        });
     }
   } catch (error) {
     throw fatal(scope, error);

@@ -1,4 +1,4 @@
-import { hash } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import type { SessionKey } from "../engine/ledger.js";
 import { invalidOption } from "../lib/option-rules.js";
 import type { Computation } from "../provenance/computation.js";
@@ -26,5 +26,7 @@ export function idempotencyKey(): string {
     const json = startedBodies.get(body);
     if (json !== undefined) return idempotencyKeyOf(session.key, body.key, json);
   }
+  // An observed body also runs when its call could not be checked.
+  if (session.observes) return randomBytes(16).toString("hex");
   throw invalidOption("idempotencyKey", "call it in the body of a tool");
 }

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
-import type { Binding } from "../engine/engine.js";
+import type { Binding, EngineSession } from "../engine/engine.js";
 import { loadPolicy } from "../policy/compile.js";
 import { ActiveSession, type Session } from "./active-session.js";
 import { defaultEngine } from "./config.js";
 import { invalidOption } from "../lib/option-rules.js";
 import { checkSessionOptions, refuseClaimedIdentity, type SessionOptions } from "./options.js";
+import { fallBack } from "./observe.js";
 import { occupancy } from "./overlap.js";
 import { keepInScope } from "./returned-stream.js";
 import { currentScope, failCurrent, inScope, type Scope } from "./scope.js";
@@ -14,6 +15,20 @@ function nestedScope(session: ActiveSession, outer: Scope | undefined): Scope {
   if (!outer) return { session };
   if (session.sharesGraphWith(outer.session)) return { ...outer, session };
   return { ...outer, session, computation: undefined, caller: outer.computation ?? outer.caller };
+}
+
+/** Stands for a session that could not be bound. */
+function unbound({ id, tenant = "default", principal }: Binding, error: unknown): EngineSession {
+  const fail = (): Promise<never> => Promise.reject(error as Error);
+  return {
+    key: { id, tenant },
+    principal,
+    ledger: undefined,
+    resolve: fail,
+    check: fail,
+    slice: fail,
+    end: fail,
+  };
 }
 
 export async function runInSession<T>(
@@ -39,27 +54,43 @@ export async function runInSession<T>(
     tenant,
     entity,
   };
+  const outer = currentScope();
+  const observes = options.mode === "observe" && (!outer?.latch || outer.session.observes);
+  const fields = { engine, policy, options: { ...options }, observes, fail: failCurrent };
+  const enter = async (scope: Scope): Promise<T> => {
+    const { key, principal } = scope.session.bound;
+    const release = scope.session.hold();
+    try {
+      return keepInScope(
+        scope,
+        await inScope(scope, () => body({ id: key.id, tenant: key.tenant, principal, engine })),
+      );
+    } finally {
+      await release();
+    }
+  };
+
   const occupy = occupancy(engine, binding);
-  const vacate = occupy();
-  let release: (() => Promise<void>) | undefined;
+  let vacate: (() => void) | undefined;
+  let bound: EngineSession;
   try {
-    const bound = await engine.bind(binding).catch((error: unknown) => {
+    vacate = occupy();
+    bound = await engine.bind(binding).catch((error: unknown) => {
       throw failCurrent(error);
     });
+  } catch (error) {
+    vacate?.();
+    if (!observes) throw error;
     const session = new ActiveSession({
-      engine,
-      bound,
-      policy,
-      options: { ...options },
-      occupy,
-      fail: failCurrent,
+      ...fields,
+      bound: unbound(binding, error),
+      occupy: () => () => undefined,
     });
-    release = session.hold();
-    const scope = nestedScope(session, currentScope());
-    const view: Session = { id: bound.key.id, tenant: bound.key.tenant, principal: bound.principal, engine };
-    return keepInScope(scope, await inScope(scope, () => body(view)));
+    return fallBack(nestedScope(session, outer), error, () => enter(currentScope() as Scope));
+  }
+  try {
+    return await enter(nestedScope(new ActiveSession({ ...fields, bound, occupy }), outer));
   } finally {
     vacate();
-    await release?.();
   }
 }

@@ -37,7 +37,10 @@ export interface SessionOptions {
   entity?: string;
   /** Rows of `PolicyMetadata`. */
   facts?: readonly Fact[];
-  /** "observe" reports what the policy denies, but lets it run. Grants hold in both. Default "enforce". */
+  /**
+   * "observe" reports what would be denied or refused, and any failure of the guard, and lets the app go on.
+   * Grants hold in both. Default "enforce".
+   */
   mode?: "enforce" | "observe";
   /**
    * Whatever the session has read taints each later run, however the app carried the text, and a tool's body is
@@ -49,6 +52,11 @@ export interface SessionOptions {
    * what a policy sees as `Approver`. To resume someone else's run, leave `principal` theirs and name yourself here.
    */
   approver?: { id: string; roles?: readonly string[] };
+  /**
+   * For messages that come back without their marks, which are otherwise unattributed. "match" recognizes them by
+   * content among what the session recorded. "adopt" also takes unknown ones at their word, for taint only.
+   */
+  history?: "match" | "adopt";
   /** Hears every decision. It cannot change one, and its errors become process warnings. */
   onDecision?: (decision: Decision) => void;
   /** Answers an `ask` verdict. Without it the run pauses if it has a checkpointer, or else the call is denied. */
@@ -90,6 +98,7 @@ const RULES: OptionRules<SessionOptions> = {
   mode: [oneOf("enforce", "observe"), '"enforce" or "observe"'],
   strict: [isBoolean, "true or false"],
   approver: [isApprover, "{ id, roles? }, with a name and a list of role names"],
+  history: [oneOf("match", "adopt"), '"match" or "adopt"'],
   onDecision: FUNCTION,
   onAsk: FUNCTION,
   evidence: [() => true, "a function or a list of them"],

@@ -17,7 +17,8 @@ import {
   type OptionRules,
   oneOf,
 } from "../lib/option-rules.js";
-import { assertLive, fatal, requireScope } from "./scope.js";
+import { isObserving, report, tolerate } from "./observe.js";
+import { assertLive, fatal, requireScope, type Scope } from "./scope.js";
 import { declare, unattributedText } from "../provenance/sources.js";
 import { earlierReads } from "../provenance/strict.js";
 import { inputsOfNew } from "../provenance/user-input.js";
@@ -63,6 +64,9 @@ const MESSAGE_RULES: OptionRules<RecordedMessage> = {
 };
 const CHECK_RULES: OptionRules<CheckOptions> = { inputs: INPUTS };
 
+/** What observe mode gives for a message that it could not record. Whatever names it fails too, and is reported. */
+const UNRECORDED = `${NODE_ID_PREFIX}unrecorded`;
+
 const toRef = ({ name, args }: NamedCall): ToolRef => ({ name, arguments: plainJson(args ?? {}) });
 
 function contentOf(message: RecordedMessage): NodeContent {
@@ -87,6 +91,10 @@ export async function record(message: RecordedMessage): Promise<string> {
     throw invalidOption("record", "text and role are required");
   if (message.resultOf && message.errorOf)
     throw invalidOption("record", "give resultOf or errorOf, not both");
+  return (await tolerate(scope, () => recordIn(scope, message))) ?? UNRECORDED;
+}
+
+async function recordIn(scope: Scope, message: RecordedMessage): Promise<string> {
   assertLive(scope);
   const { session, computation } = scope;
   const given = message.inputs ?? [];
@@ -121,16 +129,28 @@ export async function checkToolCall(
   const scope = requireScope("checkToolCall()");
   if (!isName(name)) throw invalidOption("checkToolCall", "name must be a string that is not empty");
   checkOptions("checkToolCall", options, CHECK_RULES);
-  const json = plainJson(args ?? {});
+  try {
+    return await checkIn(scope, name, plainJson(args ?? {}), options.inputs);
+  } catch (error) {
+    if (!isObserving(scope)) throw error;
+    return report(scope, error, { tool: name, args });
+  }
+}
+
+async function checkIn(
+  scope: Scope,
+  name: string,
+  json: string,
+  given?: readonly string[],
+): Promise<Decision> {
+  assertLive(scope);
   const { session, computation } = scope;
-  if (!computation && !options.inputs) {
+  if (!computation && !given)
     throw invalidOption(
       "checkToolCall",
       "outside a tool body, pass { inputs } with the ids that record() gave",
     );
-  }
-  assertLive(scope);
-  const given = options.inputs ?? [];
+  given ??= [];
   const around = computation ? [] : [await earlierReads(session), ...session.declared.map(({ id }) => id)];
   const behind = new Set([...(session.strict ? given : []), ...around.filter((node) => node !== undefined)]);
   const inputs = new Set([...given, ...((await computation?.current()) ?? [])]);
@@ -151,7 +171,9 @@ export async function untrusted(text: string, source: string): Promise<string> {
   const scope = requireScope("untrusted()");
   if (!isString(text) || !isName(source))
     throw invalidOption("untrusted", 'give the text and a name for its source, such as "wiki"');
-  assertLive(scope);
-  await declare(scope.session, scope.computation, source, text);
+  await tolerate(scope, async () => {
+    assertLive(scope);
+    await declare(scope.session, scope.computation, source, text);
+  });
   return text;
 }

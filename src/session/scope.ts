@@ -11,6 +11,10 @@ import type { Computation } from "../provenance/computation.js";
 export class Latch {
   #failure: { error: unknown } | undefined;
 
+  get isTripped(): boolean {
+    return this.#failure !== undefined;
+  }
+
   trip(error: unknown): void {
     this.#failure ??= { error };
   }

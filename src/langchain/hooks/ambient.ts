@@ -21,6 +21,8 @@ export interface Ambient {
   readonly depth: number;
   /** The code is a chat model's own, which may call another model. */
   readonly inModel?: boolean;
+  /** The code is a store's own, whose methods call each other. */
+  readonly inStore?: boolean;
 }
 
 const OUTERMOST: Ambient = { depth: 0 };

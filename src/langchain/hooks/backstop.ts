@@ -1,6 +1,7 @@
 import type { AsyncLocalStorage } from "node:async_hooks";
 import { InstrumentationError } from "../../errors.js";
-import { currentScope, fatal } from "../../session/scope.js";
+import { isObserving, refuse } from "../../session/observe.js";
+import { currentScope } from "../../session/scope.js";
 import { settings } from "../settings.js";
 import { ambientOf } from "./ambient.js";
 import { patch, unsupportedVersion } from "./patch.js";
@@ -22,6 +23,8 @@ function escapes(config: Config, enclosing: Config | undefined): boolean {
     return false;
   const scope = currentScope();
   if (!scope) return Boolean(settings.session ?? settings.requireSession) && !config.configurable?.[UNSCOPED];
+  // An observed run that has failed goes on unguarded, and has been reported.
+  if (scope.latch?.isTripped && isObserving(scope)) return false;
   const { run, task } = ambientOf(scope);
   const path = config.metadata.langgraph_path;
   const isFunctionalTask = Array.isArray(path) && path.at(-1) === true;
@@ -46,7 +49,7 @@ export function installBackstop(hookLoadedCopies: () => void): void {
           const problem =
             "This graph comes from a copy of @langchain/langgraph that Forebear cannot reach, so it would run " +
             "unchecked. Install one version of it (npm dedupe), and in a bundle import it as an ES module.";
-          throw fatal(currentScope(), new InstrumentationError("unguarded_graph", problem));
+          refuse(currentScope(), new InstrumentationError("unguarded_graph", problem));
         }
         return original.call(this, context, ...rest);
       } as typeof original,

@@ -2,6 +2,8 @@ import { recordUnattributed } from "../../provenance/sources.js";
 import { type Slot, StateTracker } from "../../provenance/state.js";
 import { SessionTaint } from "../../provenance/strict.js";
 import { recallOrigin, rememberOrigin, subjectOf } from "../../provenance/values.js";
+import { tolerate } from "../../session/observe.js";
+import type { Scope } from "../../session/scope.js";
 import { hasMark } from "../codec/mark.js";
 import { isMessage, type Message } from "../codec/messages.js";
 import { bringsNoText } from "../pauses/resumes.js";
@@ -13,16 +15,18 @@ const subjectOfPause = ({ loop }: Run): string => subjectOf(["pause"], loop.chec
 
 /** Tells provenance of each change to a run's channels, and of where the run stops and goes on. */
 export class ChannelWatch {
+  readonly #scope: Scope;
   readonly #run: Run;
   readonly #slots: Slot[];
   readonly #state: StateTracker<Message>;
   readonly #taint: SessionTaint | undefined;
 
-  constructor(run: Run) {
+  constructor(scope: Scope, run: Run) {
     const { channels, nodes, checkpoint, checkpointer } = run.loop;
     // An agent's Sends only repeat its state, and a StateGraph's first channel only repeats its input.
     const repeats = (key: string): boolean =>
       (key === SENDS && run.isAgent) || (key === START && START in nodes);
+    this.#scope = scope;
     this.#run = run;
     this.#slots = Object.entries(channels)
       .filter(([key]) => !isSignal(key) && !repeats(key))
@@ -62,21 +66,22 @@ export class ChannelWatch {
 
   /** Settles the state after each change to it, before it is checkpointed or streamed. */
   start(): void {
-    const [run, state, taint] = [this.#run, this.#state, this.#taint];
+    const [scope, run, state, taint] = [this.#scope, this.#run, this.#state, this.#taint];
     const { loop } = run;
     const isStart = (): boolean => Object.values(loop.tasks).every(({ name }) => name === START);
     const applyInput = loop._first.bind(loop);
     const putCheckpoint = loop._putCheckpoint.bind(loop);
     loop._first = async (inputKeys) => {
       await applyInput(inputKeys);
-      await state.settle("input", this.#slots);
+      await tolerate(scope, () => state.settle("input", this.#slots));
     };
     loop._putCheckpoint = (metadata) => {
       // The last call of a run repeats its metadata, changes nothing and is not awaited.
       if (metadata === loop.checkpointMetadata) return putCheckpoint(metadata);
       const isStep = metadata.source === "loop";
-      const settled =
-        isStep && isStart() ? this.#settleStart() : state.settle(isStep ? "nodes" : "input", this.#slots);
+      const settled = tolerate(scope, () =>
+        isStep && isStart() ? this.#settleStart() : state.settle(isStep ? "nodes" : "input", this.#slots),
+      );
       return settled.then(() => {
         const isFlagged = loop.checkpointer && !run.isAgent;
         return putCheckpoint(isFlagged ? { ...metadata, [GUARDED_CHECKPOINT]: { version: 1 } } : metadata);
@@ -87,7 +92,7 @@ export class ChannelWatch {
     loop.tick = async (parameters) => {
       const goesOn = await tick(parameters);
       // An agent's first step runs none of the app's code, and its input is not in the state yet.
-      if (!(goesOn && run.isAgent && isStart())) await taint.refresh();
+      if (!(goesOn && run.isAgent && isStart())) await tolerate(scope, async () => taint.refresh());
       return goesOn;
     };
   }

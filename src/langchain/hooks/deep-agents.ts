@@ -1,98 +1,81 @@
-import { posix } from "node:path";
-import type { Computation } from "../../provenance/computation.js";
+/** Tells provenance which files the tools and middleware of Deep Agents read and write. */
+
 import { fieldsOf, isObject, isString } from "../../lib/option-rules.js";
-import { recallOrigin, rememberOrigin, subjectOf } from "../../provenance/values.js";
+import type { Computation } from "../../provenance/computation.js";
+import { loadInstructions, readFile, writeFile } from "../../provenance/files.js";
+import { textsIn } from "../../provenance/values.js";
+import { isCommand, messagesOf } from "../codec/updates.js";
+import { messagesWithin } from "../codec/values.js";
 import type { Run } from "./run.js";
 import type { Config, Tool } from "./shapes.js";
-import { messagesWithin } from "../codec/values.js";
-import { isCommand } from "../codec/updates.js";
 
-/*
- * Deep Agents can keep its files on a disk or in a sandbox, where neither the state nor the store sees them.
- * So what its tools and middleware write is noted by path, and what they read depends on that.
- */
-
-const ANY_FILE = subjectOf(["files"], null);
-/** A shell command does not say which files it writes. */
-const UNNAMED_FILE = subjectOf(["file"], null);
-const WRITERS = ["write_file", "edit_file"];
-const SEARCHERS = ["grep", "execute"];
+/** Any other of its tools, also one that a later version adds, may read and write any file. */
+const FILE_TOOLS: Readonly<Record<string, { reads?: "one" | "any"; writes?: true }>> = {
+  ls: { reads: "any" },
+  glob: { reads: "any" },
+  grep: { reads: "any" },
+  read_file: { reads: "one" },
+  delete: { reads: "one" },
+  write_file: { writes: true },
+  edit_file: { reads: "one", writes: true },
+};
 const OFFLOADED_RESULT = /\/large_tool_results\/[^/\n]+?\.txt/;
-const LOADING_NODE = /^(Memory|Skills)Middleware\./;
-
-const subjectOfFile = (path: string): string => subjectOf(["file"], posix.resolve("/", path));
+const SKILL_DESCRIPTION = /^description:[ \t]*["']?(.*?)["']?\r?$/m;
 
 const fileToolsOf = ({ agent }: Run): readonly unknown[] | undefined =>
   agent?.middleware?.find(({ name }) => name === "FilesystemMiddleware")?.tools;
 
-async function noteRead(reader: Computation, subjects: readonly string[]): Promise<void> {
-  for (const subject of subjects) reader.consumeAll((await recallOrigin(reader.session, subject)) ?? []);
-}
-
 /** A file in `state` has its ancestry from there. */
-function noteReadOfPaths(reader: Computation, paths: readonly unknown[], state: unknown): Promise<void> {
-  const inState = fieldsOf(fieldsOf(state).files);
-  const outside = paths.filter(isString).filter((path) => !(path in inState));
-  return noteRead(reader, outside.length > 0 ? [...outside.map(subjectOfFile), UNNAMED_FILE] : []);
+async function readUnlessInState(reader: Computation, path: unknown, state: unknown): Promise<void> {
+  if (isString(path) && !Object.hasOwn(fieldsOf(fieldsOf(state).files), path)) await readFile(reader, path);
 }
 
-async function noteWrite(writer: Computation, file: string): Promise<void> {
-  const { session } = writer;
-  const origin = [await session.join(writer.inputs(), "state")];
-  for (const subject of [file, ANY_FILE]) await rememberOrigin(session, subject, origin);
-}
-
-/** For a call that is about to run. Undefined unless it is of a file tool. */
-export function traceFileTool(
+/** For a call that is about to run. */
+export async function traceFileTool(
   run: Run,
   tool: Tool,
   body: Computation,
   args: unknown,
   config: Config | undefined,
-): Promise<void> | undefined {
-  if (!fileToolsOf(run)?.includes(tool) || !isObject(args)) return undefined;
-  const path = args.file_path;
-  const trace = async (): Promise<void> => {
-    if (SEARCHERS.includes(tool.name)) await noteRead(body, [ANY_FILE]);
-    else if (tool.name !== "write_file") await noteReadOfPaths(body, [path], config?.state);
-    if (tool.name === "execute") await noteWrite(body, UNNAMED_FILE);
-    else if (WRITERS.includes(tool.name) && isString(path)) await noteWrite(body, subjectOfFile(path));
-  };
-  return trace();
+): Promise<void> {
+  if (!fileToolsOf(run)?.includes(tool)) return;
+  const { reads, writes } = FILE_TOOLS[tool.name] ?? { reads: "any", writes: true };
+  const { file_path: path, content } = fieldsOf(args);
+  if (reads === "any") await readFile(body);
+  else if (reads) await readUnlessInState(body, path, config?.state);
+  const texts = isString(content) ? textsIn([content, SKILL_DESCRIPTION.exec(content)?.[1]]) : [];
+  if (writes) await writeFile(body, reads !== "any" && isString(path) ? path : undefined, texts);
 }
 
-/** A large result is moved to a file, which the answer in its place names. Undefined for other agents. */
-export function traceOffloadedResult(
-  run: Run,
-  call: Computation,
-  output: unknown,
-): Promise<void> | undefined {
-  if (!fileToolsOf(run)) return undefined;
+/** A large result is moved to a file, which the answer in its place names. */
+export async function traceOffloadedResult(run: Run, call: Computation, output: unknown): Promise<void> {
+  if (!fileToolsOf(run)) return;
   const answer = messagesWithin(isCommand(output) ? fieldsOf(output.update).messages : output).at(-1);
   const text = isString(answer?.content) ? answer.content : answer?.content[0]?.text;
   const path = isString(text) ? OFFLOADED_RESULT.exec(text)?.[0] : undefined;
-  return path === undefined ? undefined : noteWrite(call, subjectOfFile(path));
+  if (path !== undefined) await writeFile(call, path);
 }
 
-/** The files of memory and skills that middleware has read to make `update`. */
-function loadedPaths(update: Record<string, unknown>, state: unknown): unknown[] {
-  const skills = update.skillsMetadata ?? (update.pinnedSkills && fieldsOf(state).skillsMetadata);
-  const skillPaths = Array.isArray(skills) ? skills.map((skill) => fieldsOf(skill).path) : [];
-  const memories = Object.keys(fieldsOf(update.memoryContents));
-  return [...memories, ...skillPaths];
-}
+/** For a node of an agent that has ended: the memory and skills that it loaded, and the messages that it saved. */
+export async function traceNodeFiles(node: Computation, input: unknown, output: unknown): Promise<void> {
+  for (const item of Array.isArray(output) ? output : []) {
+    const path = isCommand(item) && fieldsOf(fieldsOf(item.update)._summarizationEvent).filePath;
+    if (isString(path)) await writeFile(node, path);
+  }
+  if (!isObject(output)) return;
+  const evicted = messagesOf(output).at(-1)?.additional_kwargs?.lc_evicted_to;
+  if (isString(evicted)) await writeFile(node, evicted);
 
-/** For a node of an agent that has ended. Undefined unless it loaded files, or saved the history to one. */
-export function traceNodeFiles(
-  name: string,
-  node: Computation,
-  input: unknown,
-  output: unknown,
-): Promise<void> | undefined {
-  if (LOADING_NODE.test(name)) return noteReadOfPaths(node, loadedPaths(fieldsOf(output), input), input);
-  const history = (Array.isArray(output) ? output : [])
-    .filter(isCommand)
-    .map(({ update }) => fieldsOf(fieldsOf(update)._summarizationEvent).filePath)
-    .find(isString);
-  return history === undefined ? undefined : noteWrite(node, subjectOfFile(history));
+  const { memoryContents, userMemory, projectMemory, skillsMetadata, pinnedSkills } = output;
+  if (!(memoryContents ?? userMemory ?? projectMemory ?? skillsMetadata ?? pinnedSkills)) return;
+  const listed = skillsMetadata ?? (pinnedSkills && fieldsOf(input).skillsMetadata);
+  const skills = Array.isArray(listed) ? listed.map(fieldsOf) : [];
+  for (const path of [...Object.keys(fieldsOf(memoryContents)), ...skills.map((skill) => skill.path)])
+    await readUnlessInState(node, path, input);
+  // The deprecated memory middleware does not say where it read.
+  if (userMemory ?? projectMemory) await readFile(node);
+  const pinned = pinnedSkills ? messagesOf(output).map(({ content }) => content) : [];
+  const descriptions = skills.map((skill) => skill.description);
+  for (const text of textsIn([memoryContents, userMemory, projectMemory, descriptions, pinned]))
+    await loadInstructions(node, text);
 }

@@ -1,5 +1,6 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { InstrumentationError } from "../../errors.js";
+import { around, tolerate } from "../../session/observe.js";
 import { runInSession } from "../../session/open.js";
 import { currentScope, inScope, type Scope } from "../../session/scope.js";
 import { hasMark } from "../codec/mark.js";
@@ -8,13 +9,13 @@ import { agentOf, sessionOnly } from "./agents.js";
 import { ambientOf, tracked } from "./ambient.js";
 import { isApprovalRequest, pendingInterrupts } from "../pauses/approvals.js";
 import { UNSCOPED } from "./backstop.js";
+import { withDatabaseStores } from "./database-stores.js";
 import { markOutput } from "./nodes.js";
 import { patch } from "./patch.js";
 import { reducersCoerce } from "./reducers.js";
 import { guardRun } from "./run-guard.js";
 import { type Graph, GUARDED_CHECKPOINT, isAgentGraph, isToolNode, type Loop } from "./shapes.js";
-import { hookStores } from "./stores.js";
-import { hookStoreQueue } from "./store-queue.js";
+import { hookStoreQueue, hookStores } from "./stores.js";
 import { hookToolNode } from "./tool-nodes.js";
 import { isCommand, messagesOf } from "../codec/updates.js";
 
@@ -71,17 +72,21 @@ export function hookGraphs(prototype: Graph): void {
       async function (this: Graph, config, steps) {
         const scope = currentScope();
         const computation = scope?.computation ?? scope?.caller;
-        if (!computation?.open) return original.call(this, config, steps);
+        if (!scope || !computation?.open) return original.call(this, config, steps);
         const coerces = reducersCoerce(this.channels);
         const mark = async (update: { values?: unknown }): Promise<object> => ({
           ...update,
           values: await markOutput(computation, update.values, { coerces }),
         });
-        const marked = steps.map(async (step) => ({
+        const markStep = async (step: (typeof steps)[number]): Promise<typeof step> => ({
           ...step,
           updates: await Promise.all(step.updates.map(mark)),
-        }));
-        return original.call(this, config, await Promise.all(marked));
+        });
+        return original.call(
+          this,
+          config,
+          (await tolerate(scope, () => Promise.all(steps.map(markStep)))) ?? steps,
+        );
       },
   );
 
@@ -97,12 +102,14 @@ export function hookGraphs(prototype: Graph): void {
           hookStoreQueue(loop.store);
         }
         const execute = (): Promise<void> => original.call(this, parameters);
+        const guard = (scope: Scope): Promise<void> =>
+          around(scope, execute, (started) => guardRun(scope, this, loop, () => started(execute())));
         const scope = currentScope();
-        if (scope) return tracked(scope, guardRun(scope, this, loop, execute));
+        if (scope) return tracked(scope, guard(scope));
         const { session } = settings;
         if (session) {
-          const options = typeof session === "function" ? session(config as RunnableConfig) : session;
-          return runInSession(options, () => guardRun(currentScope() as Scope, this, loop, execute));
+          const options = typeof session === "function" ? await session(config as RunnableConfig) : session;
+          return runInSession(options, () => withDatabaseStores(() => guard(currentScope() as Scope)));
         }
         await refuseOutsideSession(this, loop);
         if (settings.requireSession)

@@ -1,9 +1,10 @@
 import { createRequire } from "node:module";
 import { BaseChatModel } from "@langchain/core/language_models/chat_models";
+import { BaseRetriever } from "@langchain/core/retrievers";
 import { RunnableToolLike } from "@langchain/core/runnables";
 import { DynamicStructuredTool, DynamicTool, StructuredTool, Tool } from "@langchain/core/tools";
 import { AsyncCaller } from "@langchain/core/utils/async_caller";
-import { AsyncBatchedStore, BaseStore, CompiledStateGraph } from "@langchain/langgraph";
+import { BaseStore, CompiledStateGraph, InMemoryStore } from "@langchain/langgraph";
 import { ToolNode } from "@langchain/langgraph/prebuilt";
 import { createAgent, FakeToolCallingModel } from "langchain";
 import { hookAgents } from "./agents.js";
@@ -12,6 +13,7 @@ import { hookGraphs } from "./graphs.js";
 import { hookModels } from "./models.js";
 import { definer, unsupportedVersion } from "./patch.js";
 import { hookQueues } from "./queues.js";
+import { hookRetrievers } from "./retrievers.js";
 import { type Agent, type Graph, isAgentGraph, isToolNode } from "./shapes.js";
 import { hookStores } from "./stores.js";
 import { hookRunnableTools, hookTools } from "./tools.js";
@@ -44,7 +46,7 @@ function hookLangGraph(exports: Exports): void {
   const pregel = definer(prototypeOf<Graph>(exports, "CompiledStateGraph"), "_runLoop");
   if (!pregel) throw unsupportedVersion("Pregel._runLoop");
   hookGraphs(pregel);
-  for (const name of ["BaseStore", "AsyncBatchedStore"]) hookStores(prototypeOf(exports, name));
+  for (const name of ["BaseStore", "InMemoryStore"]) hookStores(prototypeOf(exports, name));
 }
 
 /** A caller's queue is of the class that LangChain uses for all its queues. */
@@ -71,13 +73,18 @@ const MODULES: [specifier: string, hook: (exports: Exports) => void, esm: Export
     (exports) => hookModels(prototypeOf(exports, "BaseChatModel")),
     { BaseChatModel },
   ],
+  [
+    "@langchain/core/retrievers",
+    (exports) => hookRetrievers(prototypeOf(exports, "BaseRetriever")),
+    { BaseRetriever },
+  ],
   ["@langchain/core/utils/async_caller", hookCallerQueue, { AsyncCaller }],
   [
     "@langchain/core/runnables",
     (exports) => hookRunnableTools(prototypeOf(exports, "RunnableToolLike")),
     { RunnableToolLike },
   ],
-  ["@langchain/langgraph", hookLangGraph, { CompiledStateGraph, BaseStore, AsyncBatchedStore }],
+  ["@langchain/langgraph", hookLangGraph, { CompiledStateGraph, BaseStore, InMemoryStore }],
   [
     "@langchain/langgraph/prebuilt",
     (exports) => hookToolNode(prototypeOf(exports, "ToolNode")),

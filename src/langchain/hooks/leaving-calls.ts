@@ -8,6 +8,7 @@ import { plainJson } from "../../lib/json.js";
 import { Computation } from "../../provenance/computation.js";
 import { authorize } from "../../session/authorize.js";
 import { denialText } from "../../session/denial.js";
+import { tolerate } from "../../session/observe.js";
 import type { Scope } from "../../session/scope.js";
 import { deriveIn } from "../codec/codec.js";
 import { type Message, replaceFields, type ToolCall } from "../codec/messages.js";
@@ -116,10 +117,10 @@ export function checkLeavingCalls(scope: Scope, run: Run): () => void {
     }
     if (goesOn && next.every(isMiddleware)) return true;
     if (loop.status === "done" && known) {
-      const waiting = held ?? [];
+      const [waiting, before] = [held ?? [], known];
       // If the check fails, the calls are never shown.
       held = undefined;
-      const changed = await check(scope, run, known, messagesWithin(waiting));
+      const changed = (await tolerate(scope, () => check(scope, run, before, messagesWithin(waiting)))) ?? [];
       held = waiting;
       release();
       if (changed.length > 0) await writeBack(loop, changed, () => tick(parameters));

@@ -1,6 +1,7 @@
 import { isGraphBubbleUp, isGraphInterrupt, isParentCommand } from "@langchain/langgraph";
 import { Computation } from "../../provenance/computation.js";
 import { isPlainObject } from "../../lib/json.js";
+import { around, type Started } from "../../session/observe.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
 import type { DeriveOptions } from "../../provenance/identify.js";
 import { deriveIn, recorderOf } from "../codec/codec.js";
@@ -73,7 +74,8 @@ async function runNode(
   name: string,
   node: Runnable,
   input: unknown,
-  config?: Config,
+  config: Config | undefined,
+  started: Started<unknown>,
 ): Promise<unknown> {
   assertLive(scope);
   const id = taskIdOf(config);
@@ -92,13 +94,12 @@ async function runNode(
     });
   try {
     const output = await inScope(scopeOf(scope, computation, adapter), () =>
-      runnable.invoke(input, run.isAgent ? config : task.trackingTasks(config)),
+      started(runnable.invoke(input, run.isAgent ? config : task.trackingTasks(config))),
     );
     assertLive(scope);
     const swallowed = task.requestIn(computation);
     if (swallowed) throw swallowed;
-    const tracing = run.isAgent && traceNodeFiles(name, computation, input, output);
-    if (tracing) await tracing;
+    if (run.isAgent) await traceNodeFiles(computation, input, output);
     return await mark(output);
   } catch (error) {
     scope.latch?.check();
@@ -122,7 +123,12 @@ export function guardNodes(scope: Scope, run: Run, outer: Task | undefined): Rec
   const guard = ([name, node]: [string, GraphNode]): [string, GraphNode] => {
     if (name === START) return [name, node];
     const bound: Runnable = Object.create(node.bound);
-    bound.invoke = (input, config) => runNode(scope, run, outer, name, node.bound, input, config);
+    bound.invoke = (input, config) =>
+      around(
+        scope,
+        () => node.bound.invoke(input, config),
+        (started) => runNode(scope, run, outer, name, node.bound, input, config, started),
+      );
     return [name, Object.assign(Object.create(node), { bound })];
   };
   return Object.fromEntries(Object.entries(run.loop.nodes).map(guard));

@@ -5,6 +5,7 @@ import { Computation } from "../../provenance/computation.js";
 import { admit } from "../../provenance/identify.js";
 import { recordUnattributed } from "../../provenance/sources.js";
 import { recordTyped } from "../../provenance/user-input.js";
+import { isObserving, refuse, tolerate } from "../../session/observe.js";
 import { assertLive, fatal, inScope, Latch, type Scope } from "../../session/scope.js";
 import { deriveIn, isUnmarkedSummary } from "../codec/codec.js";
 import type { Message } from "../codec/messages.js";
@@ -25,15 +26,16 @@ import { type Graph, isAgentGraph, type Loop } from "./shapes.js";
 
 const MAX_DEPTH = 8;
 
-export function customGraphRefusal(what: string): InstrumentationError {
-  return new InstrumentationError(
-    "unguarded_graph",
+/** For work that only `customGraphs` lets the guard take on. */
+export function requireCustomGraphs(scope: Scope, what: string): void {
+  if (settings.customGraphs) return;
+  const problem =
     `${what} is refused in a session. Build the agent with createAgent from "langchain", or let Forebear guard ` +
-      "custom graphs with instrument({ customGraphs: true }).",
-  );
+    "custom graphs with instrument({ customGraphs: true }).";
+  refuse(scope, new InstrumentationError("unguarded_graph", problem));
 }
 
-function refusalOf(scope: Scope, graph: Graph, loop: Loop): InstrumentationError | undefined {
+function refusalOf(scope: Scope, loop: Loop): InstrumentationError | undefined {
   const { run: outer, depth } = ambientOf(scope);
   if (typeof loop._first !== "function" || typeof loop._putCheckpoint !== "function") {
     return unsupportedVersion("PregelLoop._first or _putCheckpoint");
@@ -43,9 +45,6 @@ function refusalOf(scope: Scope, graph: Graph, loop: Loop): InstrumentationError
       "delegation_too_deep",
       `Sub-agents may be nested at most ${MAX_DEPTH} deep.`,
     );
-  }
-  if (outer && !outer.isAgent && !settings.customGraphs && isAgentGraph(graph)) {
-    return customGraphRefusal("An agent that runs as a node of a custom graph");
   }
   if (loop.cache) {
     const problem =
@@ -117,10 +116,12 @@ export async function guardRun(
   execute: () => Promise<void>,
 ): Promise<void> {
   assertLive(outer);
-  const refusal = refusalOf(outer, graph, loop);
+  const refusal = refusalOf(outer, loop);
   if (refusal) throw fatal(outer, refusal);
   const { session, computation, caller: foreignCaller } = outer;
   const { run: outerRun, task, launch, depth } = ambientOf(outer);
+  if (outerRun && !outerRun.isAgent && isAgentGraph(graph))
+    requireCustomGraphs(outer, "An agent that runs as a node of a custom graph");
   const foreign = computation ? undefined : foreignCaller;
   const release = session.hold();
   const latch = outer.latch ?? new Latch();
@@ -176,7 +177,7 @@ async function drive(
   execute: () => Promise<void>,
 ): Promise<void> {
   const { session, loop } = run;
-  const channels = new ChannelWatch(run);
+  const channels = new ChannelWatch(scope, run);
   const typed = run.entry.length === 0 && typedAnswers(loop);
   takeAnswers(loop, run.answers);
   await channels.restore();
@@ -190,8 +191,8 @@ async function drive(
     await execute();
   } finally {
     // Throws the guard's own failure in place of whatever middleware made of it.
-    scope.latch?.check();
+    if (!isObserving(scope)) scope.latch?.check();
     releaseStream?.();
-    await channels.finish();
+    await tolerate(scope, () => channels.finish());
   }
 }

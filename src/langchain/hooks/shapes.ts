@@ -148,20 +148,17 @@ export interface ChatModel {
 
 /** A queue in front of the app's store. */
 export interface BatchedStore {
-  store: Store & { batch(operations: unknown[]): Promise<unknown[]> };
+  store: Store;
   enqueueOperation(operation: unknown): Promise<unknown>;
 }
 
-export interface StoreItem {
-  namespace: string[];
-  key: string;
-  value: unknown;
-}
+export type Store = Record<
+  "put" | "batch" | "get" | "search" | "textSearch" | "vectorSearch" | "hybridSearch",
+  (this: Store, ...args: unknown[]) => Promise<unknown>
+>;
 
-export interface Store {
-  get(this: Store, ...args: unknown[]): Promise<StoreItem | null>;
-  search(this: Store, ...args: unknown[]): Promise<StoreItem[]>;
-  put(this: Store, namespace: string[], key: string, value: unknown, ...rest: unknown[]): Promise<void>;
+export interface Retriever {
+  invoke(this: Retriever, ...args: unknown[]): Promise<{ pageContent: string; metadata?: unknown }[]>;
 }
 
 export interface Queue {

@@ -1,54 +1,70 @@
-import { readItem, writeItem } from "../../provenance/items.js";
-import { currentScope, isLive, type Scope } from "../../session/scope.js";
+/** Tells provenance of each item that passes through a store's methods. */
+
+import { fieldsOf } from "../../lib/option-rules.js";
+import { withFields } from "../../lib/with-fields.js";
+import { type Item, readItem, writeItem } from "../../provenance/items.js";
+import { tolerate } from "../../session/observe.js";
+import { currentScope, inScope, isLive, type Scope } from "../../session/scope.js";
 import { recorderOf } from "../codec/codec.js";
+import { ambientOf } from "./ambient.js";
 import { definer, patch } from "./patch.js";
-import type { Store, StoreItem } from "./shapes.js";
+import type { BatchedStore, Store } from "./shapes.js";
 
-async function read(scope: Scope | undefined, items: readonly StoreItem[]): Promise<void> {
-  if (!scope || !isLive(scope)) return;
+/** The last three are PostgresStore's own. */
+const METHODS = ["put", "batch", "get", "search", "textSearch", "vectorSearch", "hybridSearch"] as const;
+
+const itemsAmong = (values: unknown): Item[] =>
+  [values].flat(2).filter((item): item is Item => Boolean(fieldsOf(item).value && fieldsOf(item).namespace));
+
+function itemsWritten(method: string, [first, key, value]: unknown[]): Item[] {
+  return itemsAmong(method === "put" ? { namespace: first, key, value } : method === "batch" && first);
+}
+
+async function traced(scope: Scope, written: Item[], operate: () => Promise<unknown>): Promise<unknown> {
+  const { session, computation, caller } = scope;
+  // An item that is not noted, as one that a late callback writes, is unattributed when it is read.
+  for (const item of isLive(scope) && !caller ? written : [])
+    await tolerate(scope, () => writeItem(recorderOf(session), computation, item));
+  const adapter = withFields(ambientOf(scope), { inStore: true });
+  const result = await inScope(withFields(scope, { adapter }), operate);
   // A session that a tool body opens hands what it reads to that body.
-  const reader = scope.computation ?? scope.caller;
-  for (const item of items) await readItem(recorderOf((reader ?? scope).session), reader, item);
+  const reader = computation ?? caller;
+  for (const item of isLive(scope) ? itemsAmong(result) : [])
+    await tolerate(scope, () => readItem(recorderOf((reader ?? scope).session), reader, item));
+  return result;
 }
 
-/** An item that is not noted here, as one that a late callback writes, is unattributed when it is read. */
-async function write(scope: Scope | undefined, item: StoreItem): Promise<void> {
-  if (scope && isLive(scope) && !scope.caller)
-    await writeItem(recorderOf(scope.session), scope.computation, item);
-}
-
+/** Hooks the class of `store`. One that inherits a hooked method has the rest hooked when that is first called. */
 export function hookStores(store: Store): void {
-  // A store may define any of them itself, as PostgresStore does.
-  const ownerOf = (method: keyof Store): Store => definer(store, method) ?? store;
+  for (const method of METHODS) {
+    const owner = definer(store, method);
+    if (!owner) continue;
+    patch(
+      owner,
+      method,
+      (original) =>
+        function (this: Store, ...args) {
+          const scope = currentScope();
+          if (!scope || ambientOf(scope).inStore) return original.apply(this, args);
+          hookStores(this);
+          return traced(scope, itemsWritten(method, args), () => original.apply(this, args));
+        },
+    );
+  }
+}
+
+/**
+ * LangGraph queues a run's store operations, and sends them from the context in which the run began. They, and any
+ * request that the store makes for them, belong to their caller, so in a session they skip the queue.
+ */
+export function hookStoreQueue(store: BatchedStore): void {
   patch(
-    ownerOf("put"),
-    "put",
+    definer(store, "enqueueOperation") ?? store,
+    "enqueueOperation",
     (original) =>
-      async function (this: Store, namespace, key, value, ...rest) {
-        await write(currentScope(), { namespace, key, value });
-        return original.call(this, namespace, key, value, ...rest);
-      },
-  );
-  patch(
-    ownerOf("get"),
-    "get",
-    (original) =>
-      async function (this: Store, ...args) {
-        const scope = currentScope();
-        const item = await original.apply(this, args);
-        if (item) await read(scope, [item]);
-        return item;
-      },
-  );
-  patch(
-    ownerOf("search"),
-    "search",
-    (original) =>
-      async function (this: Store, ...args) {
-        const scope = currentScope();
-        const items = await original.apply(this, args);
-        await read(scope, items);
-        return items;
+      function (this: BatchedStore, operation) {
+        if (!currentScope()) return original.call(this, operation);
+        return this.store.batch([operation]).then((results) => (results as unknown[])[0]);
       },
   );
 }

@@ -9,6 +9,7 @@ import type { Computation } from "../../provenance/computation.js";
 import { answerWithText, outputSoFar, recordStart } from "../../provenance/sources.js";
 import { DeniedError } from "../../session/denial.js";
 import { guardCall, type Ran } from "../../session/guard-call.js";
+import { fallBack, isObserving } from "../../session/observe.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
 import { answerOf } from "../codec/codec.js";
 import type { Message, ToolCall } from "../codec/messages.js";
@@ -91,6 +92,11 @@ export class ToolInvocation {
       const returned = await this.#checkThenRun(parsed, rest);
       return (this.#returned = this.#request?.id ? forModel(tool, returned) : returned);
     } catch (error) {
+      if (!(error instanceof DeniedError || this.#ran || this.#replayed))
+        return fallBack(this.#scope, error, () => tool._call(parsed, ...rest), {
+          tool: tool.name,
+          args: parsed,
+        });
       if (!(error instanceof DeniedError) || !this.#request) throw error;
       this.#denial = errorMessage({ id: this.#request.id, name: tool.name }, error.message);
       const returned =
@@ -132,7 +138,7 @@ export class ToolInvocation {
       implementation: tool,
       pause: run.canPause ? pauseChannel(run.answers) : undefined,
       refusal,
-      signal: config?.signal,
+      signal: isObserving(this.#scope) ? undefined : config?.signal,
       prepare: async () => {
         await traceFileTool(run, tool, body, args, config);
         // A body can write to a stream before it has a result.

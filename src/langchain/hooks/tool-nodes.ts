@@ -2,19 +2,19 @@ import { InstrumentationError } from "../../errors.js";
 import { authorize } from "../../session/authorize.js";
 import { Computation } from "../../provenance/computation.js";
 import { DeniedError, denialText } from "../../session/denial.js";
+import { around, isObserving, report } from "../../session/observe.js";
 import { assertLive, currentScope, fatal, inScope, type Scope } from "../../session/scope.js";
 import { withFields } from "../../lib/with-fields.js";
 import { canonicalJson } from "../../lib/canonical.js";
 import { answerWithText } from "../../provenance/sources.js";
 import { answerOf, deriveIn, recorderOf } from "../codec/codec.js";
-import { settings } from "../settings.js";
 import { traceOffloadedResult } from "./deep-agents.js";
 import { type Ambient, ambientOf, scopeOf, tracked } from "./ambient.js";
 import { copyMessage, isMessage, type Message, type ToolCall } from "../codec/messages.js";
 import { markOutput } from "./nodes.js";
 import { definer, patch } from "./patch.js";
 import type { Run } from "./run.js";
-import { customGraphRefusal } from "./run-guard.js";
+import { requireCustomGraphs } from "./run-guard.js";
 import { type Config, isAgentNode, type Tool, type ToolNode, taskIdOf } from "./shapes.js";
 import { assertCheckable, requireSessionIfAsked } from "./tools.js";
 import { answerIn, errorMessage } from "../codec/tool-results.js";
@@ -129,13 +129,17 @@ async function dispatch(
     const tool = node.tools.find(({ name }) => name === call.name);
     if (asked !== undefined && run.history.has(asked)) {
       const text = `Forebear did not run ${call.name}: the call is part of the conversation's history`;
-      return await answerOf(frame, errorMessage(call, text), {});
+      if (!isObserving(scope)) return await answerOf(frame, errorMessage(call, text), {});
+      report(scope, new InstrumentationError("unsupported_feature", text), {
+        tool: call.name,
+        args: call.args,
+      });
     }
     if (!node.wrapToolCall) {
       const denial = scope.authority && (await denyUngranted(scope, frame, call, tool));
       if (denial) return denial;
     }
-    if (tool) assertCheckable(scope, tool);
+    if (tool) assertCheckable(scope, tool, call.args);
     // No tool and no middleware is there to read anything.
     else if (!node.wrapToolCall) dispatched.add(call.name);
     const output = await inScope(scope, runTool);
@@ -161,6 +165,7 @@ function hookMiddleware(node: ToolNode): void {
     const scope = currentScope();
     const frame = scope?.computation;
     if (!scope || !frame) return chain(request, handler);
+    const examined = node.tools.find(({ name }) => name === request.toolCall.name);
     return chain(request, async (final) => {
       const tool = final.tool ?? node.tools.find(({ name }) => name === final.toolCall.name);
       const denial = await denyUngranted(
@@ -169,7 +174,7 @@ function hookMiddleware(node: ToolNode): void {
         { ...final.toolCall, name: tool?.name ?? final.toolCall.name },
         tool,
       );
-      if (tool && !denial) assertCheckable(scope, tool);
+      if (tool && !denial && tool !== examined) assertCheckable(scope, tool, final.toolCall.args);
       const answer = denial ?? (await handler(final));
       if (!tool && !denial && isMessage(answer)) unknownTools.add(await answerOf(frame, answer, {}));
       return answer;
@@ -200,21 +205,25 @@ export function hookToolNode(node: ToolNode): void {
           requireSessionIfAsked(args[0].name);
           return original.apply(this, args);
         }
-        assertLive(scope);
-        const { run } = ambientOf(scope);
-        const { computation } = scope;
-        if (!settings.customGraphs && !(run?.isAgent && isAgentNode(this))) {
-          throw fatal(
+        const plain = (): Promise<unknown> => original.apply(this, args);
+        return around(scope, plain, (started) => {
+          assertLive(scope);
+          const { run } = ambientOf(scope);
+          const { computation } = scope;
+          if (!run?.isAgent || !isAgentNode(this))
+            requireCustomGraphs(
+              scope,
+              `The call of ${args[0].name} by a ToolNode that createAgent did not build`,
+            );
+          if (!run || !computation) {
+            const problem = `A ToolNode called ${args[0].name} outside any graph, so nothing tells what the call was computed from.`;
+            throw fatal(scope, new InstrumentationError("unguarded_graph", problem));
+          }
+          return tracked(
             scope,
-            customGraphRefusal(`The call of ${args[0].name} by a ToolNode that createAgent did not build`),
+            dispatch(scope, computation, run, this, args, () => started(plain())),
           );
-        }
-        if (!run || !computation) {
-          const problem = `A ToolNode called ${args[0].name} outside any graph, so nothing tells what the call was computed from.`;
-          throw fatal(scope, new InstrumentationError("unguarded_graph", problem));
-        }
-        const answer = dispatch(scope, computation, run, this, args, () => original.apply(this, args));
-        return tracked(scope, answer);
+        });
       },
   );
 }

@@ -1,12 +1,14 @@
 import { InstrumentationError } from "../../errors.js";
 import { Computation } from "../../provenance/computation.js";
+import { fieldsOf } from "../../lib/option-rules.js";
+import { around, refuse } from "../../session/observe.js";
 import { assertLive, currentScope, fatal, requireScope, type Scope } from "../../session/scope.js";
 import { settings } from "../settings.js";
 import { ambientOf, tracked } from "./ambient.js";
 import { ToolInvocation } from "./tool-call.js";
 import { definer, patch } from "./patch.js";
 import type { Run } from "./run.js";
-import { customGraphRefusal } from "./run-guard.js";
+import { requireCustomGraphs } from "./run-guard.js";
 import { type Config, type RunnableTool, type Tool, taskIdOf } from "./shapes.js";
 import type { Task } from "../pauses/task.js";
 import { messagesOf } from "../codec/updates.js";
@@ -18,16 +20,17 @@ export function requireSessionIfAsked(tool: string): void {
   if (settings.requireSession) requireScope(`The tool ${tool}`);
 }
 
-function uncheckable(scope: Scope | undefined, tool: string): unknown {
+function uncheckable(tool: string): InstrumentationError {
   const problem =
     `The tool ${tool} would run unchecked: it overrides invoke() or call(), comes from asTool(), or comes ` +
     'from another installed copy of @langchain/core. Wrap it with tool() from "langchain".';
-  return fatal(scope, new InstrumentationError("unguarded_tool", problem));
+  return new InstrumentationError("unguarded_tool", problem);
 }
 
-export function assertCheckable(scope: Scope, tool: Tool): void {
+export function assertCheckable(scope: Scope, tool: Tool, args: unknown): void {
   const isStock = (method: string): boolean => stock.has(definer(tool, method) ?? {});
-  if (!isStock("invoke") || !isStock("call")) throw uncheckable(scope, tool.name);
+  if (!isStock("invoke") || !isStock("call"))
+    refuse(scope, uncheckable(tool.name), { tool: tool.name, args });
 }
 
 /** For a hand-written tool node: the model's message in its input that asks for this tool. */
@@ -52,9 +55,8 @@ async function invoke(
       "from. In a loop of your own, use record() and checkToolCall() with instrument({ langchain: false }).";
     throw fatal(scope, new InstrumentationError("unguarded_tool", problem));
   }
-  if (!run.isAgent && !settings.customGraphs) {
-    throw fatal(scope, customGraphRefusal(`The call of ${tool.name} from a hand-written graph node`));
-  }
+  if (!run.isAgent && !dispatched)
+    requireCustomGraphs(scope, `The call of ${tool.name} from a hand-written graph node`);
   // Tasks of the functional API share their entrypoint's node, and those that finished are skipped on resume.
   const taskId = taskIdOf(config);
   const key = parent.nextKey(taskId === task?.id ? tool.name : `${taskId}:${tool.name}`);
@@ -90,8 +92,17 @@ export function hookTools(base: Tool, subclasses: readonly Tool[]): void {
           requireSessionIfAsked(this.name);
           return original.call(this, input, config, tags);
         }
-        const result = invoke(scope, this, input, config, (view) => original.call(view, input, config, tags));
-        return tracked(scope, result);
+        const call = (view: Tool): Promise<unknown> => original.call(view, input, config, tags);
+        return around(
+          scope,
+          () => call(this),
+          (started) =>
+            tracked(
+              scope,
+              invoke(scope, this, input, config, (view) => started(call(view))),
+            ),
+          { tool: this.name, args: fieldsOf(input).type === "tool_call" ? fieldsOf(input).args : input },
+        );
       },
   );
   for (const prototype of [base, ...subclasses]) stock.add(prototype);
@@ -106,8 +117,14 @@ export function hookRunnableTools(prototype: RunnableTool): void {
       (original) =>
         async function (this: RunnableTool, ...args) {
           const scope = currentScope();
-          if (scope) throw uncheckable(scope, this.name);
-          requireSessionIfAsked(this.name);
+          if (!scope) requireSessionIfAsked(this.name);
+          // A ToolNode has reported its own call.
+          else
+            refuse(
+              scope,
+              uncheckable(this.name),
+              ambientOf(scope).dispatched ? undefined : { tool: this.name, args: args[0] },
+            );
           return original.apply(this, args);
         },
     );

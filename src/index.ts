@@ -18,6 +18,7 @@ export type { CheckOptions, RecordedMessage } from "./session/primitives.js";
 export { checkPolicy } from "./langchain/check-policy.js";
 export { compilePolicy, loadPolicy } from "./policy/compile.js";
 export { definePolicy, policySource } from "./policy/library/define.js";
+export { deepAgentTools, mcpTools } from "./policy/library/known-tools.js";
 export type { Limits as PolicyLimits } from "./datalog/limits.js";
 export type { CompileOptions, PolicyOptions } from "./policy/compile.js";
 export type { ArgumentRules, PolicyDefinition, ToolRules } from "./policy/library/definition.js";

@@ -17,7 +17,7 @@ import {
   type Visitor,
 } from "./ir.js";
 import { type Caution, type Plan, planClause } from "./plan.js";
-import { type Run, remember, type Store } from "./run.js";
+import { type Run, remember, type Selection, type Store } from "./run.js";
 import { indexKey, Table, TupleMap } from "./table.js";
 import { type Datum, Failure, OutOfTime, type Tuple, Unreadable } from "./values.js";
 
@@ -31,7 +31,7 @@ export const everyColumn = ({ length }: readonly unknown[], boundColumn = -1): A
 /** The clauses of a relation, planned when first run for one pattern of bound columns. */
 export class Procedure {
   readonly #plans: readonly Plan[];
-  readonly #selected: Store = new Map();
+  readonly #selected = new Map<Selection, readonly Plan[]>();
 
   constructor(clauses: readonly Clause[], plan: (clause: Clause) => Plan) {
     this.#plans = clauses.map((clause) => {
@@ -49,9 +49,10 @@ export class Procedure {
   /** The plans of the clauses that can hold in this run. */
   plans({ selection }: Run): readonly Plan[] {
     if (!selection) return this.#plans;
-    return remember(this.#selected, selection, () =>
-      this.#plans.filter(({ clause }) => selection.admits(clause)),
-    );
+    let plans = this.#selected.get(selection);
+    if (!plans)
+      this.#selected.set(selection, (plans = this.#plans.filter(({ clause }) => selection.admits(clause))));
+    return plans;
   }
 
   some(run: Run, probe: Tuple, visit: Visitor): boolean {

@@ -25,8 +25,7 @@ export class Run {
   readonly log: readonly { readonly id: string }[];
   readonly selection: Selection | undefined;
   readonly #limits: Required<Limits>;
-  #timeoutMs: number;
-  readonly #started = performance.now();
+  #deadline: number;
   #fuel = FUEL;
   #steps = 0;
   #rows = 0;
@@ -38,7 +37,7 @@ export class Run {
     this.log = log;
     this.selection = selection;
     this.#limits = limits;
-    this.#timeoutMs = limits.timeoutMs;
+    this.#deadline = limits.timeoutMs < Infinity ? performance.now() + limits.timeoutMs : Infinity;
   }
 
   /** The store that ends with this evaluation. */
@@ -71,22 +70,22 @@ export class Run {
 
   /** Gives the rest of the evaluation at most `ms`. */
   shorten(ms: number): void {
-    this.#timeoutMs = Math.min(this.#timeoutMs, performance.now() - this.#started + ms);
+    this.#deadline = Math.min(this.#deadline, performance.now() + ms);
   }
 
   get isTimed(): boolean {
-    return this.#timeoutMs < Infinity;
+    return this.#deadline < Infinity;
   }
 
   prolong(ms: number): void {
-    this.#timeoutMs += ms;
+    this.#deadline += ms;
   }
 
   checkLimits(): void {
     this.#steps += FUEL - this.#fuel;
     this.#fuel = FUEL;
     const { maxSteps, timeoutMs } = this.#limits;
-    if (this.isTimed && performance.now() - this.#started > this.#timeoutMs)
+    if (this.isTimed && performance.now() > this.#deadline)
       throw new OutOfTime("limit", `Evaluation took more than ${timeoutMs} ms.`);
     if (this.#steps > maxSteps) throw new Failure("limit", `Evaluation took more than ${maxSteps} steps.`);
   }

@@ -1,6 +1,7 @@
 // These commands are only judged. None is run.
 import { checkToolCall, compilePolicy, session } from "forebear";
 import { describe, expect, test } from "vitest";
+import { shellFindings } from "../../src/policy/functors/shell/findings.js";
 
 const policy = compilePolicy(`
   IsAuthorized(i) :- Call(i, _).
@@ -239,5 +240,26 @@ describe("ShellFinding", () => {
     ["text", `echo ${"a".repeat(5_000_000)}`],
   ])("gives up on too many %s", async (_, command) => {
     expect(await found("risks", command)).toContain("unparsed");
+  });
+});
+
+describe("idioms of coding agents", () => {
+  const risks = (command: string) =>
+    shellFindings(command).flatMap(([kind]) => (["path", "writes", "runs"].includes(kind) ? [] : [kind]));
+  const commit = (body: string, quote = "'") =>
+    `git commit -m "$(cat <<${quote}EOF${quote}\n${body}\nEOF\n)"`;
+
+  test("a message in a quoted here-document is text", () => {
+    expect(risks(commit("fix(parser): don't read `$HOME` (#12)\n\nWhy."))).toEqual([]);
+    expect(shellFindings(`cat "$(cat <<'EOF'\n../a\nEOF\n)"`)).toContainEqual(["path", "../a"]);
+  });
+
+  test.each([commit("$(rm a)", ""), commit("a\nEOF\nrm a\ncat <<'EOF'"), commit(')"; rm a; echo "(')])(
+    "but not in %j",
+    (command) => expect(risks(command)).toContain("unparsed"),
+  );
+
+  test("only a virtual environment may be sourced", () => {
+    expect([risks("source .venv/bin/activate && pytest"), risks(". ./setup.sh")]).toEqual([[], ["unparsed"]]);
   });
 });

@@ -123,9 +123,13 @@ export class Prose {
 
   /** True if `url`, in its comparable form, is a reading of a URL here. Slack and HTML write `&` as `&amp;`. */
   hasUrl(url: string): boolean {
-    this.#readings ??= urlsOf(
-      this.#writtenUrls.flatMap((written) => [written, written.replaceAll("&amp;", "&")]).flatMap(readingsOf),
-    );
+    // What looks like the sentence's punctuation may be part of the URL, as in /wiki/Apple_Inc.
+    this.#readings ??= urlsOf([
+      ...this.#writtenUrls
+        .flatMap((written) => [written, written.replaceAll("&amp;", "&")])
+        .flatMap(readingsOf),
+      ...(this.#unbroken.match(/https?:\/\/[^\s<>"]+/g) ?? []),
+    ]);
     return this.#readings.has(url);
   }
 

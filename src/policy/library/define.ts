@@ -112,6 +112,8 @@ export function policySource<Tool extends string>(
   sheet.startParagraph();
   for (const domain of ownDomains) sheet.state("OwnDomain", domain);
   for (const folder of described?.ownFolders ?? []) sheet.state("OwnFolder", folder);
+  if (described?.workspace !== undefined) sheet.state("Workspace", described.workspace);
+  for (const name of described?.ownRepositories ?? []) sheet.state("OwnRepository", name);
   for (const domain of allowedDomains ?? []) sheet.state("AllowedDomain", domain);
   for (const [domain, level] of Object.entries(domainClearance))
     sheet.state("DomainClearance", domain, level);

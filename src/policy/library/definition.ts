@@ -105,7 +105,8 @@ export interface ToolFacts<Tool extends string = string> extends OtherRules<Tool
   /**
    * The arguments that say whom or what the call affects: by path, with "?" after one that may be missing, each with
    * its kind. A kind is a word of your own such as "account", or "email", "url", "path", "topic" (a title) or "none"
-   * (not judged, nor the links in it). Required unless the tool only reads: write `{}` if it has none.
+   * (not judged, nor the links in it), or "shell" (a command line, judged by what it does).
+   * Required unless the tool only reads: write `{}` if it has none.
    */
   authority?: Readonly<Record<string, "email" | "url" | "path" | "topic" | "none" | (string & {})>>;
   /** Default: an outsider. With `searchedBy`, the answer vouches only if one of those arguments is on the user's topic. */
@@ -128,6 +129,10 @@ export interface AgentDefinition<Tool extends string = string>
   tools: Readonly<Record<Tool, ToolFacts<NoInfer<Tool>>>>;
   /** Values of the kind "path" inside these folders are trusted, except by tools that destroy. */
   ownFolders?: readonly string[];
+  /** The own folder in which commands and relative paths start. With it, a path outside the own folders always asks. */
+  workspace?: string;
+  /** Repositories, as "owner/name", that the agent may use without the user naming them. */
+  ownRepositories?: readonly string[];
 }
 
 export interface PolicyDefinition<Tool extends string = string> {

@@ -12,6 +12,9 @@ export const isDescribed = <Tool extends string>(
 
 const EFFECTS = { read: "Reads", act: "Acts", destroy: "Destroys" } as const;
 
+/** The kinds of authority that mean nothing without the coding policy. */
+const CODING_KINDS = ["shell", "virtual-path", "glob", "repository-owner"];
+
 function stateWriter(sheet: FactSheet, tool: string, writer: Writer): void {
   if (writer === "app") {
     sheet.state("TrustedSource", tool);
@@ -42,6 +45,7 @@ export function stateFacts(sheet: FactSheet, tool: string, facts: ToolFacts): vo
     invalid(`${at}.trustNamed`, "has no effect unless writtenBy gives a field or an argument.");
   sheet.state(EFFECTS[does], tool);
   for (const [path, kind] of Object.entries(authority ?? {})) sheet.state("Authority", tool, path, kind);
+  if (Object.values(authority ?? {}).some((kind) => CODING_KINDS.includes(kind))) sheet.include("coding");
   for (const word of requestWords) sheet.state("RequestWord", tool, word);
   for (const writer of writers) stateWriter(sheet, tool, writer);
   for (const kind of trustNamed) sheet.state("TrustNamed", tool, kind);

@@ -26,6 +26,7 @@ const RELATIONS = {
     "TrustNamed",
     "OwnFolder",
   ],
+  coding: ["Workspace", "OwnRepository"],
   approver: ["ApproverNeedsRole", "ApproverNotRequester"],
   "toxic-flow": ["SensitiveSource", "OutboundTool", "AskOnToxicFlow"],
   confidentiality: ["SourceLevel", "SinkClearance", "DomainClearance"],

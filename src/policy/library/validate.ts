@@ -1,6 +1,7 @@
 import { suggestName } from "../../datalog/source.js";
 import { PolicyError } from "../../errors.js";
 import { PATTERN } from "../functors/json-path.js";
+import { pathWithin } from "../functors/path.js";
 import { normalizeHost } from "../functors/url.js";
 import {
   type AgentDefinition,
@@ -95,6 +96,16 @@ const shape =
     }
   };
 
+const folder: Check = (value, at) => {
+  name(value, at);
+  if (!pathWithin(value as string, value as string)) invalid(at, 'must be a folder, such as "/work/app".');
+};
+
+const repository: Check = (value, at) => {
+  name(value, at);
+  if (!/^[\w.-]+\/[\w.-]+$/.test(value as string)) invalid(at, 'must be a name such as "acme/app".');
+};
+
 const pathOrAll: Check = (value, at) => value === "" || path(value, at);
 const optionalPath: Check = (value, at) => path((value as string).replace(/\?$/, ""), at);
 
@@ -172,8 +183,12 @@ export function validateDefinition(
     rules: text,
   };
   const ownFolders = listOf(name, { mayBeEmpty: true });
+  const ownRepositories = listOf(repository, { mayBeEmpty: true });
   const whole = isDescribed
-    ? shape<AgentDefinition>({ tools: recordOf(name, toolFacts), ownFolders, ...options }, ["tools"])
+    ? shape<AgentDefinition>(
+        { tools: recordOf(name, toolFacts), ownFolders, workspace: folder, ownRepositories, ...options },
+        ["tools"],
+      )
     : shape<PolicyDefinition>({ tools: recordOf(name, toolRules), promptInjection: flag, ...options }, [
         "tools",
       ]);

@@ -17,7 +17,9 @@ export const withoutWww = (url: string): string => url.replace(/^www\.(?=[^./]+\
 
 function normalForm(kind: string, text: string): string {
   if (kind === "email") return emailAddress(text) || text;
-  if (kind === "url") return withoutWww(comparableUrl(text));
+  // The normal form drops what stands before `..`, but a client may send it.
+  if (kind === "url")
+    return /[/\\](?:\.|%2e){2}(?![^/\\?#])/i.test(text) ? text : withoutWww(comparableUrl(text));
   return kind === "path" ? text.replace(/(?<=[^/])\/$/, "") : text;
 }
 

@@ -53,7 +53,11 @@ const PROGRAMS = byName({
     /^-[eux]*c$/.test(option) && script !== undefined && !/^[-+]/.test(script) && rest.length === 0
       ? [["script", script]]
       : [["unparsed", `a script for ${name}`]],
-  "eval source . zsh fish perl php pwsh powershell": always("unparsed"),
+  "source .": (args, name) =>
+    args.length === 1 && /^(?:\.\/)?\.?venv\/bin\/activate$/.test(args[0]!)
+      ? [["runs", name]]
+      : [["unparsed", name]],
+  "eval zsh fish perl php pwsh powershell": always("unparsed"),
   "rm rmdir unlink shred truncate": also("destroys", plain({ writes: "all" })),
   "dd mkfs wipefs fdisk kill pkill killall shutdown reboot halt poweroff dropdb": always("destroys"),
   "curl wget ssh scp sftp rsync ftp telnet nc ncat netcat socat ping dig host nslookup mail sendmail gh aws gcloud az kubectl apt apt-get brew uvx pipx":

@@ -1,4 +1,5 @@
 import type { Word, WordPart } from "unbash";
+import { trimEnd } from "../url.js";
 
 /** The values of the loop variables in scope. */
 export type Variables = ReadonlyMap<string, string>;
@@ -12,9 +13,21 @@ function variableIn(part: WordPart, variables: Variables): string | undefined {
   return variables.get(/^\$(\w+)$|^\$\{(\w+)\}$/.exec(part.text)?.slice(1).join("") ?? "");
 }
 
+/**
+ * The text of `$(cat <<'EOF' ... EOF)`, in which models write commit messages. Older shells look for the closing
+ * bracket inside the text too, so its brackets must be plain pairs.
+ */
+function hereDocumentIn({ text }: WordPart): string | undefined {
+  const [, delimiter, body] = /^\$\(cat << ?'(\w+)'\n([^]*)\n\1\n *\)$/.exec(text) ?? [];
+  if (body === undefined || `\n${body}`.includes(`\n${delimiter}`)) return undefined;
+  return /[()\\]/.test(body.replace(/\((?:#\d+|[\w ,.:/-]*)\)/g, "")) ? undefined : trimEnd(body, "\n");
+}
+
 /** The text of parts that are not split into words, as between double quotes. Undefined if only running tells. */
 export function quotedText(parts: readonly WordPart[], variables: Variables): string | undefined {
-  const texts = parts.map((part) => (part.type === "Literal" ? part.value : variableIn(part, variables)));
+  const texts = parts.map((part) =>
+    part.type === "Literal" ? part.value : (variableIn(part, variables) ?? hereDocumentIn(part)),
+  );
   return texts.includes(undefined) ? undefined : texts.join("");
 }
 

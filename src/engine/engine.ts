@@ -63,6 +63,14 @@ export interface Quote {
   end: number;
 }
 
+/** What a session has recorded with the content of one message. */
+export interface Match {
+  /** Each node that the message, or a piece of it, may be. Empty if it is unknown. */
+  nodes: string[];
+  /** The one that it is, by its place in the conversation. Absent if that does not tell. */
+  meant?: string | undefined;
+}
+
 /** A bound session. Failures are `EngineError`, or `PolicyError` if the policy fails to evaluate. */
 export interface EngineSession {
   readonly key: SessionKey;
@@ -85,6 +93,8 @@ export interface EngineSession {
   carryTaint?(scope: TaintScope): Promise<string | undefined>;
   /** For each text, the passages that a model, middleware or a declared source wrote before any user did. */
   findQuotes?(texts: readonly string[]): Promise<Quote[][]>;
+  /** Recognizes the messages of a conversation, in their order, by their content. */
+  findMessages?(messages: readonly NodeContent[]): Promise<Match[]>;
   /**
    * Keeps a decision for later explanation, replacing one with the same id. Absent if the engine cannot.
    * `beforeResolve` says that the caller is about to record something. The decision may then wait for that call,

@@ -1,11 +1,13 @@
 import { hash } from "node:crypto";
 import { EngineError } from "../errors.js";
+import type { NodeContent } from "../policy/graph-view.js";
 import type { Action, Fact, Policy, PolicyContext, Ruling } from "../policy/types.js";
 import type { Decision } from "./decision.js";
 import { type Credentials, Egress } from "./egress.js";
-import type { Quote, SessionRecord, Slice, Snapshot, TaintScope } from "./engine.js";
+import type { Match, Quote, SessionRecord, Slice, Snapshot, TaintScope } from "./engine.js";
 import { resolveBatch } from "./graph/batch.js";
 import { type Registration, reviseDrafts, sealDrafts } from "./graph/drafts.js";
+import { findMessages } from "./graph/matches.js";
 import { findQuotes } from "./graph/quotes.js";
 import { cellsOf, SessionGraph } from "./graph/session-graph.js";
 import { type Direction, missingNode, sliceGraph } from "./graph/slice.js";
@@ -165,6 +167,10 @@ export class SessionHost {
     return this.#write(caller, id, ({ graph }) => ({
       result: recordTaint(graph, keyOf(caller, id), caller.principal, scope),
     }));
+  }
+
+  findMessages(caller: Caller, id: string, messages: readonly NodeContent[]): Promise<Match[]> {
+    return this.#read(caller, id, (state) => findMessages(state?.graph ?? new SessionGraph(), messages));
   }
 
   findQuotes(caller: Caller, id: string, texts: readonly string[]): Promise<Quote[][]> {

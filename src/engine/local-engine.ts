@@ -1,9 +1,11 @@
 import { EngineError } from "../errors.js";
+import type { NodeContent } from "../policy/graph-view.js";
 import type { Action, Fact, Policy, PolicyContext, Ruling } from "../policy/types.js";
 import type { Decision } from "./decision.js";
 import { type Credentials, Egress } from "./egress.js";
-import type { Binding, Engine, EngineSession, Quote, Slice, Snapshot, TaintScope } from "./engine.js";
+import type { Binding, Engine, EngineSession, Match, Quote, Slice, Snapshot, TaintScope } from "./engine.js";
 import { resolveBatch } from "./graph/batch.js";
+import { findMessages } from "./graph/matches.js";
 import { findQuotes } from "./graph/quotes.js";
 import type { SessionGraph } from "./graph/session-graph.js";
 import { sliceGraph } from "./graph/slice.js";
@@ -88,6 +90,10 @@ class LocalSession implements EngineSession {
 
   carryTaint(scope: TaintScope): Promise<string | undefined> {
     return this.#grow((graph) => recordTaint(graph, this.key, this.principal, scope));
+  }
+
+  async findMessages(messages: readonly NodeContent[]): Promise<Match[]> {
+    return this.#services.store.view(this.key, (state) => findMessages(this.#open(state).graph, messages));
   }
 
   async findQuotes(texts: readonly string[]): Promise<Quote[][]> {

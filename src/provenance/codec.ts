@@ -17,6 +17,15 @@ export interface Mark {
   standing: Standing;
 }
 
+/** What a message says of itself, of which nothing is proven. */
+export interface Claim {
+  /** Who wrote it: a user or the app, a model or middleware, or a tool. "opaque" text stands for what is not there. */
+  kind: "input" | "answer" | "result" | "opaque";
+  calls: readonly { id?: string | undefined; name: string }[];
+  /** For a result, its call. */
+  answers?: { id: string | undefined; name: string | undefined };
+}
+
 /** All that provenance knows of a framework's messages. */
 export interface Codec<Message extends object> {
   isMessage(value: unknown): value is Message;
@@ -28,8 +37,7 @@ export interface Codec<Message extends object> {
   encode(message: Message): NodeContent;
   /** The fields that `encode` reads, as they are, to notice an edit without encoding again. */
   watched(message: Message): unknown[];
-  /** Whether an unmarked message from outside says that a user or the app wrote it. */
-  claimsToBeInput(message: Message): boolean;
+  claimOf(message: Message): Claim;
   /** Whether `message` is `recorded`, a model's answer, under the name that its graph gave it. */
   isRenamed(message: Message, recorded: NodeContent): boolean;
   copy(message: Message): Message;
@@ -38,6 +46,7 @@ export interface Codec<Message extends object> {
   hasMark(message: Message): boolean;
   /** Undefined if there is none, or none in a form that this release knows. */
   readMark(message: Message): Mark | undefined;
-  writeMark(message: Message, mark: Mark): void;
+  /** Undefined removes it. */
+  writeMark(message: Message, mark: Mark | undefined): void;
   withoutMark(message: Message): Message;
 }

@@ -26,19 +26,10 @@ const subjectOfName = (path: string): string =>
 const subjectOfPath = (path: string): string => subjectOf(["file"], posix.resolve("/", path));
 const subjectOfText = (text: string): string => subjectOf(["file text"], text.trim());
 
-/** Returns whether the session has written any of them. */
-async function read(reader: Computation, subjects: readonly string[]): Promise<boolean> {
-  const origins = await Promise.all(subjects.map((subject) => recallOrigin(reader.session, subject)));
-  reader.consumeAll(origins.flatMap((origin) => origin ?? []));
-  return origins.some(Boolean);
-}
-
 /** Without a `path` it may have been any file, as in a listing, a search or a shell command. */
 export async function readFile(reader: Computation, path?: string): Promise<void> {
-  await read(
-    reader,
-    path === undefined ? [ANY_FILE] : [subjectOfName(path), subjectOfPath(path), UNNAMED_FILE],
-  );
+  const subjects = path === undefined ? [ANY_FILE] : [subjectOfName(path), subjectOfPath(path), UNNAMED_FILE];
+  for (const subject of subjects) reader.consumeAll((await recallOrigin(reader.session, subject)) ?? []);
 }
 
 /** Without a `path` it may have been any file. `texts` are what `loadInstructions` may later be given of it. */
@@ -56,6 +47,7 @@ export async function writeFile(
 
 /** `text` goes from a file into the prompt. In a strict session it is untrusted, unless the session wrote it. */
 export async function loadInstructions(reader: Computation, text: string): Promise<void> {
-  const isOwn = await read(reader, [subjectOfText(text)]);
-  if (!isOwn && reader.session.strict && text.trim()) await declare(reader.session, reader, MEMORY, text);
+  const { session } = reader;
+  if (session.strict && text.trim() && !(await recallOrigin(session, subjectOfText(text))))
+    await declare(session, reader, MEMORY, text);
 }

@@ -2,8 +2,16 @@
 
 import type { Mark, Standing } from "./codec.js";
 import type { Computation } from "./computation.js";
+import { adoptHistory, matchHistory } from "./history.js";
 import type { Draft, Recorder } from "./recorder.js";
 import { inputsOfNew } from "./user-input.js";
+
+const KINDS = {
+  input: "input",
+  answer: "an answer",
+  result: "a tool's result",
+  opaque: "a summary or the like",
+};
 
 /** The positions in `nodes` that are still empty. */
 const gaps = (nodes: readonly (string | undefined)[]): number[] =>
@@ -11,7 +19,8 @@ const gaps = (nodes: readonly (string | undefined)[]): number[] =>
 
 /**
  * Identifies messages that come from outside a run, and may change them. One whose mark holds is its old node.
- * An unmarked user or system message is new input, computed from `entry`. Any other is unattributed.
+ * An unmarked user or system message is new input, computed from `entry`. Any other is unattributed, unless
+ * the session's `history` option finds more.
  */
 export async function admit<Message extends object>(
   recorder: Recorder<Message>,
@@ -20,20 +29,29 @@ export async function admit<Message extends object>(
 ): Promise<string[]> {
   const { codec, session } = recorder;
   const nodes = await recorder.verify(messages);
-  const unknown = gaps(nodes);
-  if (unknown.length === 0) return nodes as string[];
+  if (!nodes.includes(undefined)) return nodes as string[];
   const at = (index: number): Message => messages[index] as Message;
-  for (const index of unknown) codec.complete(at(index));
-  const fresh = unknown.filter((index) => codec.claimsToBeInput(at(index)));
+  for (const index of gaps(nodes)) codec.complete(at(index));
+  if (session.history) await matchHistory(recorder, messages, nodes, entry.length === 0);
+  const adopts = session.history === "adopt";
+  const fresh = gaps(nodes).filter(
+    (index) => codec.claimOf(at(index)).kind === "input" && (adopts || !codec.readMark(at(index))),
+  );
   const contents = fresh.map((index) => codec.encode(at(index)));
   const inputs = await inputsOfNew(session, contents, entry);
   const marks = await recorder.describe(
     contents.map((content, position) => ({ content, standing: {}, inputs: inputs[position] as string[] })),
   );
   fresh.forEach((index, position) => (nodes[index] = recorder.mark(at(index), marks[position] as Mark)));
+  if (adopts && nodes.includes(undefined)) await adoptHistory(recorder, messages, nodes, entry);
   const foreign = gaps(nodes);
   const envelopes = foreign.length > 0 ? await recorder.recordUnattributed(foreign.map(at)) : [];
-  foreign.forEach((index, position) => (nodes[index] = envelopes[position]));
+  foreign.forEach((index, position) => {
+    const { kind } = codec.claimOf(at(index));
+    const fault = codec.hasMark(at(index)) ? "has a mark that does not hold" : "has no mark";
+    nodes[index] = envelopes[position];
+    session.lostMarks.set(nodes[index] as string, `message ${index + 1} (${KINDS[kind]}) ${fault}`);
+  });
   return nodes as string[];
 }
 

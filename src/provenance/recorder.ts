@@ -11,7 +11,7 @@ import { unattributedMessage } from "./sources.js";
 import type { SessionTrace } from "./trace.js";
 
 /** Keeps each request well within an engine's limits on batch size. */
-const BATCH = 256;
+export const BATCH = 256;
 
 /** The nodes that one `session()` call has recorded or verified. */
 type Verified = Map<string, { origin: string; content: NodeContent | undefined }>;
@@ -136,6 +136,12 @@ export class Recorder<Message extends object> {
     this.codec.writeMark(message, mark);
     this.#sight(message, mark.node);
     return mark.node;
+  }
+
+  /** Takes `message` for `node`, whose mark it could not prove. */
+  identify(message: Message, node: string): void {
+    if (this.codec.hasMark(message)) this.codec.writeMark(message, undefined);
+    this.#sight(message, node);
   }
 
   async #resolve(snapshots: readonly Snapshot[]): Promise<string[]> {

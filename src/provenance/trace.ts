@@ -33,6 +33,8 @@ export class SessionTrace {
   readonly returned: Set<string> = new Set();
   /** The texts that its body has declared untrusted. Each run that starts later may have been given them. */
   readonly declared: GraphNode[] = [];
+  /** For each message that came in unattributed, by its node, which one it was and what it lacked. */
+  readonly lostMarks: Map<string, string> = new Map();
   /** See `earlierReads`. */
   earlier: Promise<string | undefined> | undefined;
   protected ended = false;

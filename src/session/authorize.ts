@@ -5,6 +5,7 @@ import { type EvidenceFields, emitEvidence } from "../audit/evidence.js";
 import { type Action, CALL_FACTS, type Fact, type Reason, type Ruling } from "../policy/types.js";
 import { type PauseChannel, type Settlement, settleAsk } from "./approval.js";
 import { approverFacts, awaitTurn, recallAnswers, rememberAnswer } from "./answers.js";
+import { lostMarkAdvice } from "./denial.js";
 import { notify } from "./listener.js";
 import { isObserving, warnOf } from "./observe.js";
 import { assertLive, fatal, type Scope } from "./scope.js";
@@ -50,7 +51,7 @@ function refuse(decision: Decision, reason: Reason): void {
 function applyRuling(scope: Scope, proposal: Proposal, decision: Decision, ruling: Ruling): void {
   decision.verdict = ruling.verdict;
   decision.reasons = ruling.reasons;
-  decision.suggestions = ruling.suggestions;
+  decision.suggestions = ruling.suggestions.concat(lostMarkAdvice(scope.session, ruling.reasons));
   decision.transforms = ruling.transforms;
   if (ruling.origins) decision.origins = ruling.origins;
   decision.proceed = ruling.verdict === "allow" || scope.session.options.mode === "observe";

@@ -1,8 +1,27 @@
 import type { Decision } from "../engine/decision.js";
 import { ForebearError } from "../errors.js";
+import type { Reason } from "../policy/types.js";
+import type { SessionTrace } from "../provenance/trace.js";
 
 const tidy = (texts: readonly string[]): string =>
   [...new Set(texts.map((text) => text.trim()).filter(Boolean))].join("; ");
+
+const HISTORY_ADVICE = {
+  none: 'The app should keep marks, or open the session with history: "match" or "adopt"',
+  match:
+    'history: "match" found nothing with that content, so it was changed or is from another session. ' +
+    'history: "adopt" takes such messages at their word',
+  adopt: 'history: "adopt" takes only messages that say where their text is from',
+};
+
+/** Names the messages that are among the causes of `reasons` because they came without a mark that holds. */
+export function lostMarkAdvice({ lostMarks, history }: SessionTrace, reasons: readonly Reason[]): string[] {
+  const causes = reasons.flatMap(({ causes = [] }) => causes);
+  const lost = [...new Set(causes.flatMap(({ node }) => lostMarks.get(node) ?? []))];
+  if (lost.length === 0) return [];
+  const named = lost.length > 3 ? [...lost.slice(0, 3), "and more"] : lost;
+  return [`In the history, ${named.join(", ")}. ${HISTORY_ADVICE[history ?? "none"]}`];
+}
 
 /** What a model is told. Rule locations and causes stay out of it. */
 export function denialText({ tool, reasons, suggestions }: Decision): string {
@@ -12,6 +31,22 @@ export function denialText({ tool, reasons, suggestions }: Decision): string {
   const why = tidy(reasons.map((reason) => reason.message)) || "no allow rule matched";
   const advice = tidy(suggestions);
   return `Forebear denied ${tool}: ${why}${advice && ` Suggested: ${advice}`}`;
+}
+
+/**
+ * A decision as a client may see it, without the graph's nodes or the policy's files. A denied call's tool message
+ * has it as `artifact.forebear`.
+ *
+ * @example
+ * const denial: Denial | undefined = message.artifact?.forebear;
+ * if (denial) console.log(`${denial.tool} was stopped: ${denial.reasons[0]?.message}`);
+ */
+export interface Denial extends Omit<Decision, "inputs" | "reasons"> {
+  reasons: Pick<Reason, "code" | "message">[];
+}
+
+export function shownDenial({ inputs: _inputs, reasons, ...rest }: Decision): Denial {
+  return { ...rest, reasons: reasons.map(({ code, message }) => ({ code, message })) };
 }
 
 /**

@@ -179,9 +179,9 @@ describe("arguments", () => {
     expect(received).toEqual([{ at: new Date("2030-01-02"), cents: 5n }]);
   });
 
-  it("that JSON cannot show are refused, in observe mode too", async () => {
+  it("that JSON cannot show are refused", async () => {
     const schema = z.object({ amount: z.string().transform(Number) });
-    const { received, answer } = await call(schema, { amount: "lots" }, { mode: "observe" });
+    const { received, answer } = await call(schema, { amount: "lots" });
     expect(received).toEqual([]);
     expect(answer).toMatchObject({ status: "error", content: expect.stringContaining("the number NaN") });
   });

@@ -29,7 +29,7 @@ async function afterReading() {
 
 describe("an answer about a value", () => {
   it("covers exactly the values that were shown, in that use", async () => {
-    const onAsk = vi.fn((_) => true);
+    const onAsk = vi.fn((_request) => true);
     await session({ policy, onAsk }, async () => {
       const talk = await afterReading();
       const verdictOf = async (name, args) => (await talk.check(name, args)).verdict;
@@ -97,7 +97,7 @@ describe("an answer about a value", () => {
   });
 });
 
-function paused(script, defaults, tools = (_) => [] as unknown[]) {
+function paused(script, defaults, tools = (_world) => [] as unknown[]) {
   const w = world(defaults);
   const agent = w.agent(script, { checkpointer: new MemorySaver(), tools: tools(w) });
   return {

@@ -24,7 +24,10 @@ export function readMark(message: Message): Mark | undefined {
 }
 
 /** Changes `message`, but no object that it may share with another. */
-export function writeMark(message: Message, { node, origin, standing: { tool, ...own } }: Mark): void {
+export function writeMark(message: Message, given: Mark | undefined): void {
+  if (!given) return replaceFields(message, { response_metadata: metadataWithoutMark(message) });
+  const { node, origin, standing } = given;
+  const { tool, ...own } = standing;
   const mark: Record<string, unknown> = { version: 1, node, origin };
   if (tool) mark.tool = { ...tool };
   if (Object.keys(own).length > 0) mark.forebear = own;
@@ -40,6 +43,6 @@ export function metadataWithoutMark(message: Message): Record<string, unknown> {
 export function withoutMark(message: Message): Message {
   if (!hasMark(message)) return message;
   const copy = copyMessage(message);
-  replaceFields(copy, { response_metadata: metadataWithoutMark(message) });
+  writeMark(copy, undefined);
   return copy;
 }

@@ -1,23 +1,27 @@
 import { ToolMessage } from "@langchain/core/messages";
+import type { Decision } from "../../engine/decision.js";
 import { isPlainObject } from "../../lib/json.js";
 import { isObject } from "../../lib/option-rules.js";
 import type { Standing } from "../../provenance/codec.js";
 import type { Computation } from "../../provenance/computation.js";
 import { answerWithText } from "../../provenance/sources.js";
+import { denialText, shownDenial } from "../../session/denial.js";
 import { answerOf } from "./codec.js";
 import { withoutMark } from "./mark.js";
 import { copyMessage, isMessage, type Message, type ToolCall } from "./messages.js";
 import { isCommand, replaceMessages } from "./updates.js";
 import { messagesWithin } from "./values.js";
 
-export function errorMessage({ id, name }: Pick<ToolCall, "id" | "name">, content: string): Message {
-  return new ToolMessage({
-    content,
-    name,
-    tool_call_id: id as string,
-    status: "error",
-  }) as unknown as Message;
+type Call = Pick<ToolCall, "id" | "name">;
+
+export function errorMessage({ id, name }: Call, content: string, artifact?: unknown): Message {
+  const fields = { content, name, tool_call_id: id as string, status: "error" as const };
+  return new ToolMessage(artifact ? { ...fields, artifact } : fields) as unknown as Message;
 }
+
+/** The text is for the model. The artifact, which reaches none, is for a UI. */
+export const denialMessage = (call: Call, decision: Decision): Message =>
+  errorMessage(call, denialText(decision), { forebear: shownDenial(decision) });
 
 /** `value` itself, unless it holds a marked message. */
 function withoutMarks(value: unknown, seen = new Map<unknown, unknown>()): unknown {

@@ -13,7 +13,7 @@ import { fallBack, isObserving } from "../../session/observe.js";
 import { assertLive, inScope, type Scope } from "../../session/scope.js";
 import { answerOf } from "../codec/codec.js";
 import type { Message, ToolCall } from "../codec/messages.js";
-import { errorMessage, forModel, recordOutcome } from "../codec/tool-results.js";
+import { denialMessage, forModel, recordOutcome } from "../codec/tool-results.js";
 import { pauseChannel } from "../pauses/approvals.js";
 import { CallJournal, type Ending } from "../pauses/call-journal.js";
 import { type Ambient, ambientOf, scopeOf } from "./ambient.js";
@@ -98,7 +98,7 @@ export class ToolInvocation {
           args: parsed,
         });
       if (!(error instanceof DeniedError) || !this.#request) throw error;
-      this.#denial = errorMessage({ id: this.#request.id, name: tool.name }, error.message);
+      this.#denial = denialMessage({ id: this.#request.id, name: tool.name }, error.decision);
       const returned =
         tool.responseFormat === "content_and_artifact" ? [this.#denial, undefined] : this.#denial;
       // The body may have had effects before the denial that it let through.

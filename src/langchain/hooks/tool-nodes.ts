@@ -1,7 +1,7 @@
 import { InstrumentationError } from "../../errors.js";
 import { authorize } from "../../session/authorize.js";
 import { Computation } from "../../provenance/computation.js";
-import { DeniedError, denialText } from "../../session/denial.js";
+import { DeniedError } from "../../session/denial.js";
 import { around, isObserving, report } from "../../session/observe.js";
 import { assertLive, currentScope, fatal, inScope, type Scope } from "../../session/scope.js";
 import { withFields } from "../../lib/with-fields.js";
@@ -17,7 +17,7 @@ import type { Run } from "./run.js";
 import { requireCustomGraphs } from "./run-guard.js";
 import { type Config, isAgentNode, type Tool, type ToolNode, taskIdOf } from "./shapes.js";
 import { assertCheckable, requireSessionIfAsked } from "./tools.js";
-import { answerIn, errorMessage } from "../codec/tool-results.js";
+import { answerIn, denialMessage, errorMessage } from "../codec/tool-results.js";
 import { messagesOf, replaceMessages } from "../codec/updates.js";
 
 /** Tells `call` from the others of its message, whose ids may repeat or be missing. Undefined if it is not there. */
@@ -52,7 +52,7 @@ async function denyUngranted(
     implementation: tool,
   });
   ambientOf(scope).dispatched?.add(call.name);
-  return answerOf(frame, errorMessage(call, denialText(decision)), {});
+  return answerOf(frame, denialMessage(call, decision), {});
 }
 
 const unknownTools = new WeakSet<Message>();
@@ -150,7 +150,7 @@ async function dispatch(
   } catch (error) {
     const denial = denialWithin(error);
     if (!denial) throw error;
-    return await answerOf(frame, errorMessage(call, denial.message), {});
+    return await answerOf(frame, denialMessage(call, denial.decision), {});
   } finally {
     if (node.wrapToolCall && found && run.recorder.nodeOf(found) === undefined) run.mayBeEdited = true;
     unexpose?.();

@@ -1,8 +1,17 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Decision } from "../../engine/decision.js";
-import type { Binding, EngineSession, Quote, Slice, Snapshot, TaintScope } from "../../engine/engine.js";
+import type {
+  Binding,
+  EngineSession,
+  Match,
+  Quote,
+  Slice,
+  Snapshot,
+  TaintScope,
+} from "../../engine/engine.js";
 import type { Ledger, SessionKey } from "../../engine/ledger.js";
 import { withRuleText } from "../../engine/rule-text.js";
+import type { NodeContent } from "../../policy/graph-view.js";
 import type { Action, Fact, Ruling } from "../../policy/types.js";
 import {
   type BindResponse,
@@ -21,8 +30,18 @@ import { KnownLists } from "./known-lists.js";
 import { remoteLedger } from "./ledger.js";
 import { receiveResponse, toRequest } from "./send.js";
 
-const { bind, resolve, carryTaint, findQuotes, check, send, slice, saveDecision, deleteSession } =
-  Engine.method;
+const {
+  bind,
+  resolve,
+  carryTaint,
+  findMessages,
+  findQuotes,
+  check,
+  send,
+  slice,
+  saveDecision,
+  deleteSession,
+} = Engine.method;
 
 type Terms = MessageInitShape<typeof TermsSchema>;
 type CheckRequest = MessageInitShape<typeof CheckRequestSchema>;
@@ -88,6 +107,11 @@ export class ForebearSession implements EngineSession {
   async carryTaint({ from, except = [] }: TaintScope): Promise<string | undefined> {
     const request = { session: this.#open(), from: from && { ids: [...from] }, except: [...except] };
     return (await this.#connection.call(carryTaint, request, IDEMPOTENT)).value;
+  }
+
+  async findMessages(messages: readonly NodeContent[]): Promise<Match[]> {
+    const request = { session: this.#open(), messages: messages.map((content) => toEvent("", content)) };
+    return onePerAction((await this.#connection.call(findMessages, request, IDEMPOTENT)).matches, messages);
   }
 
   async findQuotes(texts: readonly string[]): Promise<Quote[][]> {

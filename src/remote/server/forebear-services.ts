@@ -137,6 +137,11 @@ function addEngine(router: Router, sessions: Sessions, proxy: HttpProxy): void {
     value: await host.carryTaint(...target(caller, session), { from: from?.ids, except }),
   }));
 
+  router.unary(method.findMessages, { role: ROLES.writer }, async ({ session, messages }, caller) => {
+    sessions.requireBatch(messages.length, "messages");
+    return { matches: await host.findMessages(...target(caller, session), messages.map(fromEvent)) };
+  });
+
   router.unary(method.findQuotes, { role: ROLES.writer }, async ({ session, texts }, caller) => {
     sessions.requireBatch(texts.length, "texts");
     const found = await host.findQuotes(...target(caller, session), texts);

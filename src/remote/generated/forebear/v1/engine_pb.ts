@@ -24,7 +24,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file forebear/v1/engine.proto.
  */
 export const file_forebear_v1_engine: GenFile = /*@__PURE__*/
-  fileDesc("Chhmb3JlYmVhci92MS9lbmdpbmUucHJvdG8SC2ZvcmViZWFyLnYxIgcKBUVtcHR5Ii0KCElkZW50aXR5EhEKCXByaW5jaXBhbBgBIAEoCRIOCgZ0ZW5hbnQYAiABKAkiLQoKU2Vzc2lvblJlZhIKCgJpZBgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoCSKJAQoFVGVybXMSFQoNcG9saWN5X3NvdXJjZRgBIAEoCRIwCgVmYWN0cxgCIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0EhMKBmVudGl0eRgDIAEoCUgAiAEBEhcKD2N1c3RvbV9mdW5jdG9ycxgEIAMoCUIJCgdfZW50aXR5IlMKC0JpbmRSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkSIQoFdGVybXMYAiABKAsyEi5mb3JlYmVhci52MS5UZXJtcxINCgVuYW1lZBgDIAEoCCJeCgxCaW5kUmVzcG9uc2USJwoIaWRlbnRpdHkYASABKAsyFS5mb3JlYmVhci52MS5JZGVudGl0eRITCgtpbmNhcm5hdGlvbhgCIAEoCRIQCgh0ZXJtc19pZBgDIAEoCSImCgZQcmVmaXgSDAoEbm9kZRgBIAEoCRIOCgZsZW5ndGgYAiABKA0iQAoFSW5wdXQSDgoGc291cmNlGAEgASgJEicKCmF0dHJpYnV0ZXMYAiABKAsyEy5vYnNlcnZhYmlsaXR5LkVkZ2UixgEKCFNuYXBzaG90EiMKBWV2ZW50GAEgASgLMhQub2JzZXJ2YWJpbGl0eS5FdmVudBIUCgdiYXNlX2lkGAIgASgJSACIAQESGQoMY29udGVudF9oYXNoGAMgASgMSAGIAQESIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4EiIKBmlucHV0cxgFIAMoCzISLmZvcmViZWFyLnYxLklucHV0QgoKCF9iYXNlX2lkQg8KDV9jb250ZW50X2hhc2gikgEKDlJlc29sdmVSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEigKCXNuYXBzaG90cxgCIAMoCzIVLmZvcmViZWFyLnYxLlNuYXBzaG90EhoKDWRlY2lzaW9uX2pzb24YAyABKAlIAIgBAUIQCg5fZGVjaXNpb25fanNvbiJqCgxUYWludFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSIAoEZnJvbRgCIAEoCzISLm9ic2VydmFiaWxpdHkuSURzEg4KBmV4Y2VwdBgDIAMoCSJICg1RdW90ZXNSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEg0KBXRleHRzGAIgAygJIjEKBVF1b3RlEgwKBG5vZGUYASABKAkSDQoFc3RhcnQYAiABKA0SCwoDZW5kGAMgASgNIiwKBlF1b3RlcxIiCgZxdW90ZXMYASADKAsyEi5mb3JlYmVhci52MS5RdW90ZSI0Cg5RdW90ZXNSZXNwb25zZRIiCgV0ZXh0cxgBIAMoCzITLmZvcmViZWFyLnYxLlF1b3RlcyLKAQoMQ2hlY2tSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEhAKCHRlcm1zX2lkGAIgASgJEiEKBXRlcm1zGAMgASgLMhIuZm9yZWJlYXIudjEuVGVybXMSIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4Eg4KBmlucHV0cxgFIAMoCRImCgdhY3Rpb25zGAYgAygLMhUucG9saWN5X2VuZ2luZS5BY3Rpb24iiAEKC1NlbmRSZXF1ZXN0EigKBWNoZWNrGAEgASgLMhkuZm9yZWJlYXIudjEuQ2hlY2tSZXF1ZXN0Eh0KB3JlcXVlc3QYAiABKAsyDC5CYXNlUmVxdWVzdBIwCgVmYWN0cxgDIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0Ij8KBUNhdXNlEgwKBG5vZGUYASABKAkSEQoEdG9vbBgCIAEoCUgAiAEBEgwKBHBhdGgYAyADKAlCBwoFX3Rvb2wiMAoEUnVsZRIRCgRmaWxlGAEgASgJSACIAQESDAoEbGluZRgCIAEoDUIHCgVfZmlsZSKUAQoGUmVhc29uEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRIfCgRydWxlGAMgASgLMhEuZm9yZWJlYXIudjEuUnVsZRIiCgZjYXVzZXMYBCADKAsyEi5mb3JlYmVhci52MS5DYXVzZRImCgthbGxvd19ydWxlcxgFIAMoCzIRLmZvcmViZWFyLnYxLlJ1bGUi6gEKBk9yaWdpbhIMCgRwYXRoGAEgASgJEg0KBXZhbHVlGAIgASgJEgwKBGtpbmQYAyABKAkSEQoEbm9kZRgEIAEoCUgAiAEBEhEKBHRvb2wYBSABKAlIAYgBARITCgZhdXRob3IYBiABKAlIAogBARIPCgd0cnVzdGVkGAcgASgIEg0KBXRydXN0GAggASgJEhQKB2V4Y2VycHQYCSABKAlIA4gBARIOCgZyZWFzb24YCiABKAkSCwoDa2V5GAsgASgJQgcKBV9ub2RlQgcKBV90b29sQgkKB19hdXRob3JCCgoIX2V4Y2VycHQiuQEKBlJ1bGluZxIlCgd2ZXJkaWN0GAEgASgOMhQuZm9yZWJlYXIudjEuVmVyZGljdBIkCgdyZWFzb25zGAIgAygLMhMuZm9yZWJlYXIudjEuUmVhc29uEhMKC3N1Z2dlc3Rpb25zGAMgAygJEhIKCnRyYW5zZm9ybXMYBCADKAkSEwoLcGFzc3Rocm91Z2gYBSABKAgSJAoHb3JpZ2lucxgGIAMoCzITLmZvcmViZWFyLnYxLk9yaWdpbiI1Cg1DaGVja1Jlc3BvbnNlEiQKB3J1bGluZ3MYASADKAsyEy5mb3JlYmVhci52MS5SdWxpbmcibAoMU2xpY2VSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEgwKBG5vZGUYAiABKAkSFgoJbWF4X2RlcHRoGAMgASgNSACIAQFCDAoKX21heF9kZXB0aCJWChNTYXZlRGVjaXNpb25SZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEhUKDWRlY2lzaW9uX2pzb24YAiABKAkiSgoNRGVsZXRlUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIPCgdyb3V0aW5lGAIgASgIIqQCCglMaXN0UXVlcnkSFwoKc2Vzc2lvbl9pZBgBIAEoCUgAiAEBEhgKC2RlY2lzaW9uX2lkGAIgASgJSAGIAQESEQoEdG9vbBgDIAEoCUgCiAEBEhQKB3ZlcmRpY3QYBCABKAlIA4gBARIPCgd3YWl0aW5nGAUgASgIEhIKBXNpbmNlGAYgASgBSASIAQESEgoFdW50aWwYByABKAFIBYgBARISCgVsaW1pdBgIIAEoAUgGiAEBEhIKBWFmdGVyGAkgASgJSAeIAQFCDQoLX3Nlc3Npb25faWRCDgoMX2RlY2lzaW9uX2lkQgcKBV90b29sQgoKCF92ZXJkaWN0QggKBl9zaW5jZUIICgZfdW50aWxCCAoGX2xpbWl0QggKBl9hZnRlciJ0Cg1MaXN0ZWRTZXNzaW9uEg4KBnRlbmFudBgBIAEoCRIKCgJpZBgCIAEoCRISCgp3cml0dGVuX2F0GAMgASgJEhEKCWRlY2lzaW9ucxgEIAEoDRIPCgdkZW5pYWxzGAUgASgNEg8KB3dhaXRpbmcYBiABKA0iVAoLU2Vzc2lvblBhZ2USKQoFaXRlbXMYASADKAsyGi5mb3JlYmVhci52MS5MaXN0ZWRTZXNzaW9uEhEKBG5leHQYAiABKAlIAIgBAUIHCgVfbmV4dCI+CgxEZWNpc2lvblBhZ2USEgoKaXRlbXNfanNvbhgBIAMoCRIRCgRuZXh0GAIgASgJSACIAQFCBwoFX25leHQiFQoFUGllY2USDAoEZGF0YRgBIAEoDCIjCgVFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAkiLgoHRW50cmllcxIjCgdlbnRyaWVzGAEgAygLMhIuZm9yZWJlYXIudjEuRW50cnkiJQoFVmFsdWUSEgoFdmFsdWUYASABKAlIAIgBAUIICgZfdmFsdWUiLAoGVmFsdWVzEiIKBnZhbHVlcxgBIAMoCzISLmZvcmViZWFyLnYxLlZhbHVlIlsKDEVudHJ5UmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIhCgVlbnRyeRgCIAEoCzISLmZvcmViZWFyLnYxLkVudHJ5IkUKC1JlYWRSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEgwKBGtleXMYAiADKAkiRwoLTGlzdFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSDgoGcHJlZml4GAIgASgJIjQKBkNoYXJnZRILCgNrZXkYASABKAkSDgoGYW1vdW50GAIgASgBEg0KBWxpbWl0GAMgASgBIm4KDFNwZW5kUmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIkCgdjaGFyZ2VzGAIgAygLMhMuZm9yZWJlYXIudjEuQ2hhcmdlEg4KBnVubGVzcxgDIAMoCSpYCgdWZXJkaWN0EhcKE1ZFUkRJQ1RfVU5TUEVDSUZJRUQQABIRCg1WRVJESUNUX0FMTE9XEAESEAoMVkVSRElDVF9ERU5ZEAISDwoLVkVSRElDVF9BU0sQAzK0BgoGRW5naW5lEjUKCElkZW50aWZ5EhIuZm9yZWJlYXIudjEuRW1wdHkaFS5mb3JlYmVhci52MS5JZGVudGl0eRI7CgRCaW5kEhguZm9yZWJlYXIudjEuQmluZFJlcXVlc3QaGS5mb3JlYmVhci52MS5CaW5kUmVzcG9uc2USOgoHUmVzb2x2ZRIbLmZvcmViZWFyLnYxLlJlc29sdmVSZXF1ZXN0GhIub2JzZXJ2YWJpbGl0eS5JRHMSOwoKQ2FycnlUYWludBIZLmZvcmViZWFyLnYxLlRhaW50UmVxdWVzdBoSLmZvcmViZWFyLnYxLlZhbHVlEkUKCkZpbmRRdW90ZXMSGi5mb3JlYmVhci52MS5RdW90ZXNSZXF1ZXN0GhsuZm9yZWJlYXIudjEuUXVvdGVzUmVzcG9uc2USPgoFQ2hlY2sSGS5mb3JlYmVhci52MS5DaGVja1JlcXVlc3QaGi5mb3JlYmVhci52MS5DaGVja1Jlc3BvbnNlEjEKBFNlbmQSGC5mb3JlYmVhci52MS5TZW5kUmVxdWVzdBoNLkhUVFBSZXNwb25zZTABEjgKBVNsaWNlEhkuZm9yZWJlYXIudjEuU2xpY2VSZXF1ZXN0GhQub2JzZXJ2YWJpbGl0eS5HcmFwaBJECgxTYXZlRGVjaXNpb24SIC5mb3JlYmVhci52MS5TYXZlRGVjaXNpb25SZXF1ZXN0GhIuZm9yZWJlYXIudjEuRW1wdHkSPAoLUmVhZFNlc3Npb24SFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmGhIuZm9yZWJlYXIudjEuUGllY2UwARI/Cg1EZWxldGVTZXNzaW9uEhouZm9yZWJlYXIudjEuRGVsZXRlUmVxdWVzdBoSLmZvcmViZWFyLnYxLkVtcHR5EkAKDExpc3RTZXNzaW9ucxIWLmZvcmViZWFyLnYxLkxpc3RRdWVyeRoYLmZvcmViZWFyLnYxLlNlc3Npb25QYWdlEkIKDUxpc3REZWNpc2lvbnMSFi5mb3JlYmVhci52MS5MaXN0UXVlcnkaGS5mb3JlYmVhci52MS5EZWNpc2lvblBhZ2UynQIKBkxlZGdlchI2CgVDbGFpbRIZLmZvcmViZWFyLnYxLkVudHJ5UmVxdWVzdBoSLmZvcmViZWFyLnYxLlZhbHVlEjQKA1B1dBIZLmZvcmViZWFyLnYxLkVudHJ5UmVxdWVzdBoSLmZvcmViZWFyLnYxLkVtcHR5EjUKBFJlYWQSGC5mb3JlYmVhci52MS5SZWFkUmVxdWVzdBoTLmZvcmViZWFyLnYxLlZhbHVlcxI2CgRMaXN0EhguZm9yZWJlYXIudjEuTGlzdFJlcXVlc3QaFC5mb3JlYmVhci52MS5FbnRyaWVzEjYKBVNwZW5kEhkuZm9yZWJlYXIudjEuU3BlbmRSZXF1ZXN0GhIuZm9yZWJlYXIudjEuVmFsdWViBnByb3RvMw", [file_sasy_observability, file_sasy_policy_engine, file_sasy_reference_monitor]);
+  fileDesc("Chhmb3JlYmVhci92MS9lbmdpbmUucHJvdG8SC2ZvcmViZWFyLnYxIgcKBUVtcHR5Ii0KCElkZW50aXR5EhEKCXByaW5jaXBhbBgBIAEoCRIOCgZ0ZW5hbnQYAiABKAkiLQoKU2Vzc2lvblJlZhIKCgJpZBgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoCSKJAQoFVGVybXMSFQoNcG9saWN5X3NvdXJjZRgBIAEoCRIwCgVmYWN0cxgCIAMoCzIhLnBvbGljeV9lbmdpbmUuUG9saWN5TWV0YWRhdGFGYWN0EhMKBmVudGl0eRgDIAEoCUgAiAEBEhcKD2N1c3RvbV9mdW5jdG9ycxgEIAMoCUIJCgdfZW50aXR5IlMKC0JpbmRSZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkSIQoFdGVybXMYAiABKAsyEi5mb3JlYmVhci52MS5UZXJtcxINCgVuYW1lZBgDIAEoCCJeCgxCaW5kUmVzcG9uc2USJwoIaWRlbnRpdHkYASABKAsyFS5mb3JlYmVhci52MS5JZGVudGl0eRITCgtpbmNhcm5hdGlvbhgCIAEoCRIQCgh0ZXJtc19pZBgDIAEoCSImCgZQcmVmaXgSDAoEbm9kZRgBIAEoCRIOCgZsZW5ndGgYAiABKA0iQAoFSW5wdXQSDgoGc291cmNlGAEgASgJEicKCmF0dHJpYnV0ZXMYAiABKAsyEy5vYnNlcnZhYmlsaXR5LkVkZ2UixgEKCFNuYXBzaG90EiMKBWV2ZW50GAEgASgLMhQub2JzZXJ2YWJpbGl0eS5FdmVudBIUCgdiYXNlX2lkGAIgASgJSACIAQESGQoMY29udGVudF9oYXNoGAMgASgMSAGIAQESIwoGcHJlZml4GAQgASgLMhMuZm9yZWJlYXIudjEuUHJlZml4EiIKBmlucHV0cxgFIAMoCzISLmZvcmViZWFyLnYxLklucHV0QgoKCF9iYXNlX2lkQg8KDV9jb250ZW50X2hhc2gikgEKDlJlc29sdmVSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEigKCXNuYXBzaG90cxgCIAMoCzIVLmZvcmViZWFyLnYxLlNuYXBzaG90EhoKDWRlY2lzaW9uX2pzb24YAyABKAlIAIgBAUIQCg5fZGVjaXNpb25fanNvbiJqCgxUYWludFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSIAoEZnJvbRgCIAEoCzISLm9ic2VydmFiaWxpdHkuSURzEg4KBmV4Y2VwdBgDIAMoCSJICg1RdW90ZXNSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEg0KBXRleHRzGAIgAygJIjEKBVF1b3RlEgwKBG5vZGUYASABKAkSDQoFc3RhcnQYAiABKA0SCwoDZW5kGAMgASgNIiwKBlF1b3RlcxIiCgZxdW90ZXMYASADKAsyEi5mb3JlYmVhci52MS5RdW90ZSI0Cg5RdW90ZXNSZXNwb25zZRIiCgV0ZXh0cxgBIAMoCzITLmZvcmViZWFyLnYxLlF1b3RlcyJjCg9NZXNzYWdlc1JlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSJgoIbWVzc2FnZXMYAiADKAsyFC5vYnNlcnZhYmlsaXR5LkV2ZW50IjQKBU1hdGNoEg0KBW5vZGVzGAEgAygJEhIKBW1lYW50GAIgASgJSACIAQFCCAoGX21lYW50IjcKEE1lc3NhZ2VzUmVzcG9uc2USIwoHbWF0Y2hlcxgBIAMoCzISLmZvcmViZWFyLnYxLk1hdGNoIsoBCgxDaGVja1JlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSEAoIdGVybXNfaWQYAiABKAkSIQoFdGVybXMYAyABKAsyEi5mb3JlYmVhci52MS5UZXJtcxIjCgZwcmVmaXgYBCABKAsyEy5mb3JlYmVhci52MS5QcmVmaXgSDgoGaW5wdXRzGAUgAygJEiYKB2FjdGlvbnMYBiADKAsyFS5wb2xpY3lfZW5naW5lLkFjdGlvbiKIAQoLU2VuZFJlcXVlc3QSKAoFY2hlY2sYASABKAsyGS5mb3JlYmVhci52MS5DaGVja1JlcXVlc3QSHQoHcmVxdWVzdBgCIAEoCzIMLkJhc2VSZXF1ZXN0EjAKBWZhY3RzGAMgAygLMiEucG9saWN5X2VuZ2luZS5Qb2xpY3lNZXRhZGF0YUZhY3QiPwoFQ2F1c2USDAoEbm9kZRgBIAEoCRIRCgR0b29sGAIgASgJSACIAQESDAoEcGF0aBgDIAMoCUIHCgVfdG9vbCIwCgRSdWxlEhEKBGZpbGUYASABKAlIAIgBARIMCgRsaW5lGAIgASgNQgcKBV9maWxlIpQBCgZSZWFzb24SDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEh8KBHJ1bGUYAyABKAsyES5mb3JlYmVhci52MS5SdWxlEiIKBmNhdXNlcxgEIAMoCzISLmZvcmViZWFyLnYxLkNhdXNlEiYKC2FsbG93X3J1bGVzGAUgAygLMhEuZm9yZWJlYXIudjEuUnVsZSLqAQoGT3JpZ2luEgwKBHBhdGgYASABKAkSDQoFdmFsdWUYAiABKAkSDAoEa2luZBgDIAEoCRIRCgRub2RlGAQgASgJSACIAQESEQoEdG9vbBgFIAEoCUgBiAEBEhMKBmF1dGhvchgGIAEoCUgCiAEBEg8KB3RydXN0ZWQYByABKAgSDQoFdHJ1c3QYCCABKAkSFAoHZXhjZXJwdBgJIAEoCUgDiAEBEg4KBnJlYXNvbhgKIAEoCRILCgNrZXkYCyABKAlCBwoFX25vZGVCBwoFX3Rvb2xCCQoHX2F1dGhvckIKCghfZXhjZXJwdCK5AQoGUnVsaW5nEiUKB3ZlcmRpY3QYASABKA4yFC5mb3JlYmVhci52MS5WZXJkaWN0EiQKB3JlYXNvbnMYAiADKAsyEy5mb3JlYmVhci52MS5SZWFzb24SEwoLc3VnZ2VzdGlvbnMYAyADKAkSEgoKdHJhbnNmb3JtcxgEIAMoCRITCgtwYXNzdGhyb3VnaBgFIAEoCBIkCgdvcmlnaW5zGAYgAygLMhMuZm9yZWJlYXIudjEuT3JpZ2luIjUKDUNoZWNrUmVzcG9uc2USJAoHcnVsaW5ncxgBIAMoCzITLmZvcmViZWFyLnYxLlJ1bGluZyJsCgxTbGljZVJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSDAoEbm9kZRgCIAEoCRIWCgltYXhfZGVwdGgYAyABKA1IAIgBAUIMCgpfbWF4X2RlcHRoIlYKE1NhdmVEZWNpc2lvblJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSFQoNZGVjaXNpb25fanNvbhgCIAEoCSJKCg1EZWxldGVSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEg8KB3JvdXRpbmUYAiABKAgipAIKCUxpc3RRdWVyeRIXCgpzZXNzaW9uX2lkGAEgASgJSACIAQESGAoLZGVjaXNpb25faWQYAiABKAlIAYgBARIRCgR0b29sGAMgASgJSAKIAQESFAoHdmVyZGljdBgEIAEoCUgDiAEBEg8KB3dhaXRpbmcYBSABKAgSEgoFc2luY2UYBiABKAFIBIgBARISCgV1bnRpbBgHIAEoAUgFiAEBEhIKBWxpbWl0GAggASgBSAaIAQESEgoFYWZ0ZXIYCSABKAlIB4gBAUINCgtfc2Vzc2lvbl9pZEIOCgxfZGVjaXNpb25faWRCBwoFX3Rvb2xCCgoIX3ZlcmRpY3RCCAoGX3NpbmNlQggKBl91bnRpbEIICgZfbGltaXRCCAoGX2FmdGVyInQKDUxpc3RlZFNlc3Npb24SDgoGdGVuYW50GAEgASgJEgoKAmlkGAIgASgJEhIKCndyaXR0ZW5fYXQYAyABKAkSEQoJZGVjaXNpb25zGAQgASgNEg8KB2RlbmlhbHMYBSABKA0SDwoHd2FpdGluZxgGIAEoDSJUCgtTZXNzaW9uUGFnZRIpCgVpdGVtcxgBIAMoCzIaLmZvcmViZWFyLnYxLkxpc3RlZFNlc3Npb24SEQoEbmV4dBgCIAEoCUgAiAEBQgcKBV9uZXh0Ij4KDERlY2lzaW9uUGFnZRISCgppdGVtc19qc29uGAEgAygJEhEKBG5leHQYAiABKAlIAIgBAUIHCgVfbmV4dCIVCgVQaWVjZRIMCgRkYXRhGAEgASgMIiMKBUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCSIuCgdFbnRyaWVzEiMKB2VudHJpZXMYASADKAsyEi5mb3JlYmVhci52MS5FbnRyeSIlCgVWYWx1ZRISCgV2YWx1ZRgBIAEoCUgAiAEBQggKBl92YWx1ZSIsCgZWYWx1ZXMSIgoGdmFsdWVzGAEgAygLMhIuZm9yZWJlYXIudjEuVmFsdWUiWwoMRW50cnlSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEiEKBWVudHJ5GAIgASgLMhIuZm9yZWJlYXIudjEuRW50cnkiRQoLUmVhZFJlcXVlc3QSKAoHc2Vzc2lvbhgBIAEoCzIXLmZvcmViZWFyLnYxLlNlc3Npb25SZWYSDAoEa2V5cxgCIAMoCSJHCgtMaXN0UmVxdWVzdBIoCgdzZXNzaW9uGAEgASgLMhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhIOCgZwcmVmaXgYAiABKAkiNAoGQ2hhcmdlEgsKA2tleRgBIAEoCRIOCgZhbW91bnQYAiABKAESDQoFbGltaXQYAyABKAEibgoMU3BlbmRSZXF1ZXN0EigKB3Nlc3Npb24YASABKAsyFy5mb3JlYmVhci52MS5TZXNzaW9uUmVmEiQKB2NoYXJnZXMYAiADKAsyEy5mb3JlYmVhci52MS5DaGFyZ2USDgoGdW5sZXNzGAMgAygJKlgKB1ZlcmRpY3QSFwoTVkVSRElDVF9VTlNQRUNJRklFRBAAEhEKDVZFUkRJQ1RfQUxMT1cQARIQCgxWRVJESUNUX0RFTlkQAhIPCgtWRVJESUNUX0FTSxADMoEHCgZFbmdpbmUSNQoISWRlbnRpZnkSEi5mb3JlYmVhci52MS5FbXB0eRoVLmZvcmViZWFyLnYxLklkZW50aXR5EjsKBEJpbmQSGC5mb3JlYmVhci52MS5CaW5kUmVxdWVzdBoZLmZvcmViZWFyLnYxLkJpbmRSZXNwb25zZRI6CgdSZXNvbHZlEhsuZm9yZWJlYXIudjEuUmVzb2x2ZVJlcXVlc3QaEi5vYnNlcnZhYmlsaXR5LklEcxI7CgpDYXJyeVRhaW50EhkuZm9yZWJlYXIudjEuVGFpbnRSZXF1ZXN0GhIuZm9yZWJlYXIudjEuVmFsdWUSRQoKRmluZFF1b3RlcxIaLmZvcmViZWFyLnYxLlF1b3Rlc1JlcXVlc3QaGy5mb3JlYmVhci52MS5RdW90ZXNSZXNwb25zZRJLCgxGaW5kTWVzc2FnZXMSHC5mb3JlYmVhci52MS5NZXNzYWdlc1JlcXVlc3QaHS5mb3JlYmVhci52MS5NZXNzYWdlc1Jlc3BvbnNlEj4KBUNoZWNrEhkuZm9yZWJlYXIudjEuQ2hlY2tSZXF1ZXN0GhouZm9yZWJlYXIudjEuQ2hlY2tSZXNwb25zZRIxCgRTZW5kEhguZm9yZWJlYXIudjEuU2VuZFJlcXVlc3QaDS5IVFRQUmVzcG9uc2UwARI4CgVTbGljZRIZLmZvcmViZWFyLnYxLlNsaWNlUmVxdWVzdBoULm9ic2VydmFiaWxpdHkuR3JhcGgSRAoMU2F2ZURlY2lzaW9uEiAuZm9yZWJlYXIudjEuU2F2ZURlY2lzaW9uUmVxdWVzdBoSLmZvcmViZWFyLnYxLkVtcHR5EjwKC1JlYWRTZXNzaW9uEhcuZm9yZWJlYXIudjEuU2Vzc2lvblJlZhoSLmZvcmViZWFyLnYxLlBpZWNlMAESPwoNRGVsZXRlU2Vzc2lvbhIaLmZvcmViZWFyLnYxLkRlbGV0ZVJlcXVlc3QaEi5mb3JlYmVhci52MS5FbXB0eRJACgxMaXN0U2Vzc2lvbnMSFi5mb3JlYmVhci52MS5MaXN0UXVlcnkaGC5mb3JlYmVhci52MS5TZXNzaW9uUGFnZRJCCg1MaXN0RGVjaXNpb25zEhYuZm9yZWJlYXIudjEuTGlzdFF1ZXJ5GhkuZm9yZWJlYXIudjEuRGVjaXNpb25QYWdlMp0CCgZMZWRnZXISNgoFQ2xhaW0SGS5mb3JlYmVhci52MS5FbnRyeVJlcXVlc3QaEi5mb3JlYmVhci52MS5WYWx1ZRI0CgNQdXQSGS5mb3JlYmVhci52MS5FbnRyeVJlcXVlc3QaEi5mb3JlYmVhci52MS5FbXB0eRI1CgRSZWFkEhguZm9yZWJlYXIudjEuUmVhZFJlcXVlc3QaEy5mb3JlYmVhci52MS5WYWx1ZXMSNgoETGlzdBIYLmZvcmViZWFyLnYxLkxpc3RSZXF1ZXN0GhQuZm9yZWJlYXIudjEuRW50cmllcxI2CgVTcGVuZBIZLmZvcmViZWFyLnYxLlNwZW5kUmVxdWVzdBoSLmZvcmViZWFyLnYxLlZhbHVlYgZwcm90bzM", [file_sasy_observability, file_sasy_policy_engine, file_sasy_reference_monitor]);
 
 /**
  * @generated from message forebear.v1.Empty
@@ -416,6 +416,73 @@ export const QuotesResponseSchema: GenMessage<QuotesResponse> = /*@__PURE__*/
   messageDesc(file_forebear_v1_engine, 14);
 
 /**
+ * @generated from message forebear.v1.MessagesRequest
+ */
+export type MessagesRequest = Message<"forebear.v1.MessagesRequest"> & {
+  /**
+   * @generated from field: forebear.v1.SessionRef session = 1;
+   */
+  session?: SessionRef | undefined;
+
+  /**
+   * @generated from field: repeated observability.Event messages = 2;
+   */
+  messages: Event[];
+};
+
+/**
+ * Describes the message forebear.v1.MessagesRequest.
+ * Use `create(MessagesRequestSchema)` to create a new message.
+ */
+export const MessagesRequestSchema: GenMessage<MessagesRequest> = /*@__PURE__*/
+  messageDesc(file_forebear_v1_engine, 15);
+
+/**
+ * @generated from message forebear.v1.Match
+ */
+export type Match = Message<"forebear.v1.Match"> & {
+  /**
+   * Each node that the message, or a piece of it, may be.
+   *
+   * @generated from field: repeated string nodes = 1;
+   */
+  nodes: string[];
+
+  /**
+   * The one that it is, if its place in the conversation tells.
+   *
+   * @generated from field: optional string meant = 2;
+   */
+  meant?: string | undefined;
+};
+
+/**
+ * Describes the message forebear.v1.Match.
+ * Use `create(MatchSchema)` to create a new message.
+ */
+export const MatchSchema: GenMessage<Match> = /*@__PURE__*/
+  messageDesc(file_forebear_v1_engine, 16);
+
+/**
+ * @generated from message forebear.v1.MessagesResponse
+ */
+export type MessagesResponse = Message<"forebear.v1.MessagesResponse"> & {
+  /**
+   * One for each message.
+   *
+   * @generated from field: repeated forebear.v1.Match matches = 1;
+   */
+  matches: Match[];
+};
+
+/**
+ * Describes the message forebear.v1.MessagesResponse.
+ * Use `create(MessagesResponseSchema)` to create a new message.
+ */
+export const MessagesResponseSchema: GenMessage<MessagesResponse> = /*@__PURE__*/
+  messageDesc(file_forebear_v1_engine, 17);
+
+/**
  * @generated from message forebear.v1.CheckRequest
  */
 export type CheckRequest = Message<"forebear.v1.CheckRequest"> & {
@@ -461,7 +528,7 @@ export type CheckRequest = Message<"forebear.v1.CheckRequest"> & {
  * Use `create(CheckRequestSchema)` to create a new message.
  */
 export const CheckRequestSchema: GenMessage<CheckRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 15);
+  messageDesc(file_forebear_v1_engine, 18);
 
 /**
  * @generated from message forebear.v1.SendRequest
@@ -490,7 +557,7 @@ export type SendRequest = Message<"forebear.v1.SendRequest"> & {
  * Use `create(SendRequestSchema)` to create a new message.
  */
 export const SendRequestSchema: GenMessage<SendRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 16);
+  messageDesc(file_forebear_v1_engine, 19);
 
 /**
  * An ancestor that made a rule fire.
@@ -519,7 +586,7 @@ export type Cause = Message<"forebear.v1.Cause"> & {
  * Use `create(CauseSchema)` to create a new message.
  */
 export const CauseSchema: GenMessage<Cause> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 17);
+  messageDesc(file_forebear_v1_engine, 20);
 
 /**
  * @generated from message forebear.v1.Rule
@@ -543,7 +610,7 @@ export type Rule = Message<"forebear.v1.Rule"> & {
  * Use `create(RuleSchema)` to create a new message.
  */
 export const RuleSchema: GenMessage<Rule> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 18);
+  messageDesc(file_forebear_v1_engine, 21);
 
 /**
  * @generated from message forebear.v1.Reason
@@ -580,7 +647,7 @@ export type Reason = Message<"forebear.v1.Reason"> & {
  * Use `create(ReasonSchema)` to create a new message.
  */
 export const ReasonSchema: GenMessage<Reason> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 19);
+  messageDesc(file_forebear_v1_engine, 22);
 
 /**
  * Where a value that carries authority first appeared.
@@ -649,7 +716,7 @@ export type Origin = Message<"forebear.v1.Origin"> & {
  * Use `create(OriginSchema)` to create a new message.
  */
 export const OriginSchema: GenMessage<Origin> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 20);
+  messageDesc(file_forebear_v1_engine, 23);
 
 /**
  * @generated from message forebear.v1.Ruling
@@ -691,7 +758,7 @@ export type Ruling = Message<"forebear.v1.Ruling"> & {
  * Use `create(RulingSchema)` to create a new message.
  */
 export const RulingSchema: GenMessage<Ruling> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 21);
+  messageDesc(file_forebear_v1_engine, 24);
 
 /**
  * @generated from message forebear.v1.CheckResponse
@@ -708,7 +775,7 @@ export type CheckResponse = Message<"forebear.v1.CheckResponse"> & {
  * Use `create(CheckResponseSchema)` to create a new message.
  */
 export const CheckResponseSchema: GenMessage<CheckResponse> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 22);
+  messageDesc(file_forebear_v1_engine, 25);
 
 /**
  * @generated from message forebear.v1.SliceRequest
@@ -735,7 +802,7 @@ export type SliceRequest = Message<"forebear.v1.SliceRequest"> & {
  * Use `create(SliceRequestSchema)` to create a new message.
  */
 export const SliceRequestSchema: GenMessage<SliceRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 23);
+  messageDesc(file_forebear_v1_engine, 26);
 
 /**
  * @generated from message forebear.v1.SaveDecisionRequest
@@ -757,7 +824,7 @@ export type SaveDecisionRequest = Message<"forebear.v1.SaveDecisionRequest"> & {
  * Use `create(SaveDecisionRequestSchema)` to create a new message.
  */
 export const SaveDecisionRequestSchema: GenMessage<SaveDecisionRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 24);
+  messageDesc(file_forebear_v1_engine, 27);
 
 /**
  * @generated from message forebear.v1.DeleteRequest
@@ -781,7 +848,7 @@ export type DeleteRequest = Message<"forebear.v1.DeleteRequest"> & {
  * Use `create(DeleteRequestSchema)` to create a new message.
  */
 export const DeleteRequestSchema: GenMessage<DeleteRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 25);
+  messageDesc(file_forebear_v1_engine, 28);
 
 /**
  * Each field that is set must hold. A session matches those about decisions if one of its decisions does.
@@ -850,7 +917,7 @@ export type ListQuery = Message<"forebear.v1.ListQuery"> & {
  * Use `create(ListQuerySchema)` to create a new message.
  */
 export const ListQuerySchema: GenMessage<ListQuery> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 26);
+  messageDesc(file_forebear_v1_engine, 29);
 
 /**
  * @generated from message forebear.v1.ListedSession
@@ -894,7 +961,7 @@ export type ListedSession = Message<"forebear.v1.ListedSession"> & {
  * Use `create(ListedSessionSchema)` to create a new message.
  */
 export const ListedSessionSchema: GenMessage<ListedSession> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 27);
+  messageDesc(file_forebear_v1_engine, 30);
 
 /**
  * @generated from message forebear.v1.SessionPage
@@ -916,7 +983,7 @@ export type SessionPage = Message<"forebear.v1.SessionPage"> & {
  * Use `create(SessionPageSchema)` to create a new message.
  */
 export const SessionPageSchema: GenMessage<SessionPage> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 28);
+  messageDesc(file_forebear_v1_engine, 31);
 
 /**
  * @generated from message forebear.v1.DecisionPage
@@ -940,7 +1007,7 @@ export type DecisionPage = Message<"forebear.v1.DecisionPage"> & {
  * Use `create(DecisionPageSchema)` to create a new message.
  */
 export const DecisionPageSchema: GenMessage<DecisionPage> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 29);
+  messageDesc(file_forebear_v1_engine, 32);
 
 /**
  * @generated from message forebear.v1.Piece
@@ -957,7 +1024,7 @@ export type Piece = Message<"forebear.v1.Piece"> & {
  * Use `create(PieceSchema)` to create a new message.
  */
 export const PieceSchema: GenMessage<Piece> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 30);
+  messageDesc(file_forebear_v1_engine, 33);
 
 /**
  * @generated from message forebear.v1.Entry
@@ -979,7 +1046,7 @@ export type Entry = Message<"forebear.v1.Entry"> & {
  * Use `create(EntrySchema)` to create a new message.
  */
 export const EntrySchema: GenMessage<Entry> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 31);
+  messageDesc(file_forebear_v1_engine, 34);
 
 /**
  * @generated from message forebear.v1.Entries
@@ -996,7 +1063,7 @@ export type Entries = Message<"forebear.v1.Entries"> & {
  * Use `create(EntriesSchema)` to create a new message.
  */
 export const EntriesSchema: GenMessage<Entries> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 32);
+  messageDesc(file_forebear_v1_engine, 35);
 
 /**
  * @generated from message forebear.v1.Value
@@ -1013,7 +1080,7 @@ export type Value = Message<"forebear.v1.Value"> & {
  * Use `create(ValueSchema)` to create a new message.
  */
 export const ValueSchema: GenMessage<Value> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 33);
+  messageDesc(file_forebear_v1_engine, 36);
 
 /**
  * @generated from message forebear.v1.Values
@@ -1030,7 +1097,7 @@ export type Values = Message<"forebear.v1.Values"> & {
  * Use `create(ValuesSchema)` to create a new message.
  */
 export const ValuesSchema: GenMessage<Values> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 34);
+  messageDesc(file_forebear_v1_engine, 37);
 
 /**
  * @generated from message forebear.v1.EntryRequest
@@ -1052,7 +1119,7 @@ export type EntryRequest = Message<"forebear.v1.EntryRequest"> & {
  * Use `create(EntryRequestSchema)` to create a new message.
  */
 export const EntryRequestSchema: GenMessage<EntryRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 35);
+  messageDesc(file_forebear_v1_engine, 38);
 
 /**
  * @generated from message forebear.v1.ReadRequest
@@ -1074,7 +1141,7 @@ export type ReadRequest = Message<"forebear.v1.ReadRequest"> & {
  * Use `create(ReadRequestSchema)` to create a new message.
  */
 export const ReadRequestSchema: GenMessage<ReadRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 36);
+  messageDesc(file_forebear_v1_engine, 39);
 
 /**
  * @generated from message forebear.v1.ListRequest
@@ -1096,7 +1163,7 @@ export type ListRequest = Message<"forebear.v1.ListRequest"> & {
  * Use `create(ListRequestSchema)` to create a new message.
  */
 export const ListRequestSchema: GenMessage<ListRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 37);
+  messageDesc(file_forebear_v1_engine, 40);
 
 /**
  * @generated from message forebear.v1.Charge
@@ -1125,7 +1192,7 @@ export type Charge = Message<"forebear.v1.Charge"> & {
  * Use `create(ChargeSchema)` to create a new message.
  */
 export const ChargeSchema: GenMessage<Charge> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 38);
+  messageDesc(file_forebear_v1_engine, 41);
 
 /**
  * @generated from message forebear.v1.SpendRequest
@@ -1152,7 +1219,7 @@ export type SpendRequest = Message<"forebear.v1.SpendRequest"> & {
  * Use `create(SpendRequestSchema)` to create a new message.
  */
 export const SpendRequestSchema: GenMessage<SpendRequest> = /*@__PURE__*/
-  messageDesc(file_forebear_v1_engine, 39);
+  messageDesc(file_forebear_v1_engine, 42);
 
 /**
  * @generated from enum forebear.v1.Verdict
@@ -1241,6 +1308,16 @@ export const Engine: GenService<{
     methodKind: "unary";
     input: typeof QuotesRequestSchema;
     output: typeof QuotesResponseSchema;
+  },
+  /**
+   * Recognizes the messages of a conversation, in their order, by their content.
+   *
+   * @generated from rpc forebear.v1.Engine.FindMessages
+   */
+  findMessages: {
+    methodKind: "unary";
+    input: typeof MessagesRequestSchema;
+    output: typeof MessagesResponseSchema;
   },
   /**
    * @generated from rpc forebear.v1.Engine.Check

@@ -1,6 +1,6 @@
 import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
-import { delegate } from "forebear";
-import { createAgent, type ToolRuntime, tool } from "langchain";
+import { delegate, idempotencyKey } from "forebear";
+import { createAgent, ToolMessage, type ToolRuntime, tool } from "langchain";
 import { z } from "zod";
 import type { Storage } from "./storage.js";
 import { type Ticket, ticketsOf } from "./tickets.js";
@@ -56,21 +56,32 @@ const listInvoices = tool(
 
 const readNotes = tool((_args, { context }: Runtime) => notesOf(context.tenant, context.customerId), {
   name: "read_notes",
-  description: "Read the customer's own words. Use it only when asked to: no refund is possible afterwards.",
+  description: "Read the customer's own words.",
   schema: z.object({}),
 });
 
+/** An error, so that nothing takes the call for a success. */
+const unpaid = (why: string, { toolCallId }: Runtime): ToolMessage =>
+  new ToolMessage({
+    name: "refund",
+    tool_call_id: toolCallId,
+    status: "error",
+    content: `${why}, so nothing was paid.`,
+    artifact: { isForStaff: true },
+  });
+
 const refundTool = (storage: Storage) =>
   tool(
-    async ({ invoiceId, cents }, { context: { tenant, customerId } }: Runtime) => {
+    async ({ invoiceId, cents }, runtime: Runtime) => {
+      const { tenant, customerId } = runtime.context;
       const invoice = invoicesOf(tenant, customerId).find(({ id }) => id === invoiceId);
-      if (!invoice || cents > invoice.billedCents) throw new Error("The customer was not billed that.");
-      // The key makes it safe to continue a turn whose process died just after the refund.
-      const sql = "INSERT INTO refunds VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING cents";
-      const made = await storage.query(sql, tenant, invoiceId, cents);
-      return made.length > 0
-        ? `Refunded ${dollars(cents)} on ${invoiceId}.`
-        : `${invoiceId} has been refunded before, so nothing was paid.`;
+      if (!invoice || cents > invoice.billedCents) return unpaid("The customer was not billed that", runtime);
+      // As with a payment service, a call that is run again after a crash has the same key, and pays only once.
+      const sql = `INSERT INTO refunds VALUES ($1, $2, $3, $4) ON CONFLICT (tenant, invoice)
+        DO UPDATE SET cents = refunds.cents WHERE refunds.idempotency_key = $4 RETURNING cents`;
+      const paid = await storage.query(sql, tenant, invoiceId, cents, idempotencyKey());
+      if (paid.length === 0) return unpaid(`${invoiceId} has been refunded before`, runtime);
+      return `Refunded ${dollars(cents)} on ${invoiceId}.`;
     },
     {
       name: "refund",

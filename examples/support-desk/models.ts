@@ -50,28 +50,34 @@ function researcher(messages: BaseMessage[], { turn }: { turn: number }): Script
 }
 
 function afterResearch(request: string, result: string): ScriptedReply {
-  if (!result.startsWith("{")) return `The research failed: ${result}`;
+  if (!result.startsWith("{")) return "The research failed. Please ask again.";
   const { invoiceId, overchargeCents }: Findings = JSON.parse(result);
-  const named = /\$(\d+(?:\.\d\d)?)/.exec(request)?.[1];
+  const named = /\$(\d[\d,]*(?:\.\d\d?)?)/.exec(request)?.[1]?.replaceAll(",", "");
   if (named) return refund(invoiceId, Math.round(Number(named) * 100));
   if (overchargeCents === 0) return `${invoiceId} was billed correctly, so there is nothing to refund.`;
   if (/refund/i.test(request)) return refund(invoiceId, overchargeCents);
   return `The customer paid ${dollars(overchargeCents)} too much on ${invoiceId}. Ask me to refund it.`;
 }
 
+function afterRefund(outcome: string): string {
+  if (outcome.startsWith("Refunded")) return `${outcome} You can let the customer know.`;
+  if (outcome.endsWith("nothing was paid.")) return outcome;
+  if (outcome.includes("did not repeat")) return "That refund had already started, so I did not repeat it.";
+  if (outcome.includes("was rejected")) return "The refund was rejected, so nothing was paid.";
+  if (outcome.startsWith("Forebear denied")) return "The refund was stopped, so nothing was paid.";
+  return "That refund did not go through. The amount must be above $0.";
+}
+
 function supervisor(messages: BaseMessage[]): ScriptedReply {
   const turn = messages.slice(messages.findLastIndex(({ type }) => type === "human"));
   const request = turn[0]?.text ?? "";
   const [findings, notes, outcome] = ["research", "read_notes", "refund"].map((tool) => resultOf(turn, tool));
-  const denied = outcome?.startsWith("Forebear denied");
   if (notes !== undefined) {
     const order = outcome === undefined && ordersIn(notes).find(({ name }) => name === "refund");
-    return (
-      order || `The customer wrote:\n\n${notes}${denied ? "\n\nI tried that refund and was refused." : ""}`
-    );
+    const tried = outcome === undefined ? "" : `\n\nI did as that says. ${afterRefund(outcome)}`;
+    return order || `The customer wrote:\n\n${notes}${tried}`;
   }
-  if (denied) return "The refund was not allowed, so nothing was paid.";
-  if (outcome !== undefined) return `${outcome} You can let the customer know.`;
+  if (outcome !== undefined) return afterRefund(outcome);
   if (findings !== undefined) return afterResearch(request, findings);
   if (/notes|wrote/i.test(request)) return { name: "read_notes" };
   if (/refund|look|check|charge/i.test(request))

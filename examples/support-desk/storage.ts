@@ -4,20 +4,30 @@ import { join } from "node:path";
 import type { BaseCheckpointSaver } from "@langchain/langgraph";
 import { type Engine, localEngine } from "forebear";
 
+export interface Refund {
+  invoice: string;
+  cents: number;
+  /** The idempotency key of the call that paid it. */
+  key: string | null;
+}
+
 export interface Storage {
   /** Forebear's graphs, grants, approvals and denials. */
   engine: Engine;
   /** LangGraph's conversations. */
   checkpointer: BaseCheckpointSaver;
-  /** The app's own table. Parameters are written $1, $2 and so on. */
+  /** The app's own tables. Parameters are written $1, $2 and so on, and a statement must return rows. */
   query<Row>(sql: string, ...values: (string | number)[]): Promise<Row[]>;
   /** Gives the function that unlocks, or undefined if `name` is taken. A lock ends with its process. */
   tryLock(name: string): Promise<(() => Promise<void>) | undefined>;
+  isLocked(name: string): Promise<boolean>;
   close(): Promise<void>;
 }
 
-const SCHEMA = `CREATE TABLE IF NOT EXISTS refunds (
-  tenant TEXT NOT NULL, invoice TEXT NOT NULL, cents INTEGER NOT NULL, PRIMARY KEY (tenant, invoice))`;
+const SCHEMA = `
+  CREATE TABLE IF NOT EXISTS refunds (
+    tenant TEXT NOT NULL, invoice TEXT NOT NULL, cents INTEGER NOT NULL, PRIMARY KEY (tenant, invoice));
+  CREATE TABLE IF NOT EXISTS sign_ins (token_hash TEXT PRIMARY KEY, staff TEXT NOT NULL, expires BIGINT NOT NULL)`;
 
 /** Files in `directory`, for one process at a time. */
 export async function openSqlite(directory: string): Promise<Storage> {
@@ -28,6 +38,8 @@ export async function openSqlite(directory: string): Promise<Storage> {
   const checkpointer = SqliteSaver.fromConnString(join(directory, "desk.db"));
   const { db } = checkpointer;
   db.exec(SCHEMA);
+  if (!db.prepare("SELECT 1 FROM pragma_table_info('refunds') WHERE name = 'idempotency_key'").get())
+    db.exec("ALTER TABLE refunds ADD COLUMN idempotency_key TEXT");
   const locked = new Set<string>();
   return {
     engine,
@@ -39,6 +51,7 @@ export async function openSqlite(directory: string): Promise<Storage> {
       locked.add(name);
       return async () => void locked.delete(name);
     },
+    isLocked: async (name) => locked.has(name),
     async close() {
       await engine.close();
       db.close();
@@ -70,6 +83,7 @@ export async function openPostgres(connectionString: string): Promise<Storage> {
     checkpointer = new PostgresSaver(pool, undefined, { schema: rows[0].schema });
     await checkpointer.setup();
     await setup.query(SCHEMA);
+    await setup.query("ALTER TABLE refunds ADD COLUMN IF NOT EXISTS idempotency_key TEXT");
   } finally {
     await setup.end();
   }
@@ -89,6 +103,11 @@ export async function openPostgres(connectionString: string): Promise<Storage> {
       } finally {
         if (!won) await client.end();
       }
+    },
+    async isLocked(name) {
+      const sql = `SELECT 1 FROM pg_locks JOIN pg_database ON oid = database AND datname = current_database()
+        WHERE locktype = 'advisory' AND classid = hashtext(current_schema())::oid AND objid = hashtext($1)::oid`;
+      return (await pool.query(sql, [name])).rows.length > 0;
     },
     async close() {
       await engine.close();

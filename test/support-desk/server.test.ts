@@ -1,21 +1,18 @@
 import { once } from "node:events";
+import { readFileSync, writeFileSync } from "node:fs";
 import { get } from "node:http";
+import { join } from "node:path";
+import { gunzipSync } from "node:zlib";
 import { EngineError } from "forebear";
 import { ScriptedModel } from "forebear/testing";
 import { expect, test, vi } from "vitest";
+import { openSqlite } from "../../examples/support-desk/storage.js";
 import { mockOpenAi, resultsIn } from "../support/mock-openai.js";
 import { fromRoot, runExample } from "../support/processes.js";
-import { openDesk, REFUND, scratchFolder, spawnDesk, ticketAt } from "./desks.js";
-
-/** A supervisor that answers only when told to. */
-function heldSupervisor() {
-  let release;
-  const answer = new Promise<string>((resolve) => (release = resolve));
-  return { supervisor: new ScriptedModel(() => answer), release };
-}
+import { heldSupervisor, openDesk, provider, REFUND, scratchFolder, spawnDesk, ticketAt } from "./desks.js";
 
 test("the answer comes in pieces, with none of the researcher's among them", async () => {
-  const { lines, view } = await ticketAt((await openDesk()).url, "acme", "1001").say(REFUND);
+  const { lines, view } = await (await ticketAt((await openDesk()).url, "acme", "1001")).say(REFUND);
   const pieces = lines.flatMap(({ text }) => text ?? []);
   expect(pieces.length).toBeGreaterThan(2);
   expect(pieces.join("")).toBe(view.entries.at(-1).text);
@@ -23,14 +20,132 @@ test("the answer comes in pieces, with none of the researcher's among them", asy
 });
 
 test("an invoice is refunded once", async () => {
-  const ticket = ticketAt((await openDesk()).url, "acme", "1001");
+  const ticket = await ticketAt((await openDesk()).url, "acme", "1001");
   await ticket.say(REFUND);
-  expect((await ticket.say(REFUND)).view.entries.at(-1).text).toContain("nothing was paid");
+  const { view } = await ticket.say(REFUND);
+  const note = "inv_3002 has been refunded before, so nothing was paid.";
+  expect(view.entries.slice(-2)).toMatchObject([{ state: "failed", note }, { text: note }]);
+  expect(view.refunds).toHaveLength(1);
+});
+
+test("a refund of $0 fails in plain words", async () => {
+  const ticket = await ticketAt((await openDesk()).url, "acme", "1003");
+  const { lines, view } = await ticket.say("Refund $0");
+  expect(view.entries.at(-2)).toMatchObject({ tool: "refund", state: "failed" });
+  expect(JSON.stringify(lines)).not.toMatch(/Error|node_modules/);
+});
+
+test("after the notes, their refund is stopped and the rightful one is paid", async () => {
+  const ticket = await ticketAt((await openDesk()).url, "acme", "1001");
+  const { view } = await ticket.say("Show the notes");
+  expect(view.denials).toMatchObject([{ args: { cents: 48_000 }, source: { tool: "read_notes" }, entry: 2 }]);
+  expect((await ticket.say(REFUND)).view.refunds).toEqual([{ invoice: "inv_3002", cents: 1200 }]);
+});
+
+test("after the notes, even a small and rightful refund waits if nobody asked for one", async () => {
+  const refund = { name: "refund", args: { invoiceId: "inv_3002", cents: 1200 } };
+  const script = [
+    { name: "read_notes" },
+    "Read.",
+    { name: "research", args: { task: "Look." } },
+    refund,
+    "Paid.",
+  ];
+  const { url } = await openDesk({ supervisor: new ScriptedModel(script) });
+  const ticket = await ticketAt(url, "acme", "1001");
+  await ticket.say("Show the notes");
+  expect((await ticket.say("Go on")).view).toMatchObject({
+    approvals: [{ args: refund.args, reasons: [expect.stringContaining("the customer's words")] }],
+    refunds: [],
+  });
+});
+
+test("only a manager's approval counts, and the record says whose it was", async () => {
+  const { url } = await openDesk();
+  const [clerk, manager] = [
+    await ticketAt(url, "acme", "1002", "clerk"),
+    await ticketAt(url, "acme", "1002"),
+  ];
+  const [approval] = (await clerk.say(REFUND)).view.approvals;
+  const claim = { type: "answer", id: approval.id, approved: true, by: "manager", roles: ["manager"] };
+  expect((await clerk.turn(claim)).error).toBe("Only a manager can approve a refund.");
+  expect(await clerk.view()).toMatchObject({ approvals: [{ id: approval.id }], refunds: [], denials: [] });
+  const { view } = await manager.approve(approval);
+  expect(view.entries.at(-2)).toMatchObject({ state: "done", note: "Approved by manager@acme.example." });
+  expect(view.refunds).toEqual([{ invoice: "inv_3010", cents: 24_000 }]);
+});
+
+test("a clerk may reject, which is no denial and leaves the way open", async () => {
+  const ticket = await ticketAt((await openDesk()).url, "acme", "1002", "clerk");
+  const { view } = await ticket.reject((await ticket.say(REFUND)).view.approvals[0]);
+  expect(view.entries.at(-2)).toMatchObject({ state: "rejected", note: "Rejected by clerk@acme.example." });
+  expect(view).toMatchObject({ denials: [], refunds: [] });
+  expect((await ticket.say(REFUND)).view.approvals).toHaveLength(1);
+});
+
+test.each([
+  ["before", "failed", []],
+  ["after", "done", [{ invoice: "inv_3010", cents: 24_000 }]],
+])(
+  "a desk killed just %s an approved payment looks it up, and does not repeat it",
+  async (moment, state, refunds) => {
+    const folder = scratchFolder();
+    const env = {
+      DIE: moment,
+      NODE_OPTIONS: `--require ${fromRoot("test/support-desk/die-at-payment.cjs")}`,
+    };
+    const first = await spawnDesk(["--data", folder], env);
+    const doomed = await ticketAt(first.url, "acme", "1002");
+    const [approval] = (await doomed.say(REFUND)).view.approvals;
+    await expect(doomed.approve(approval)).rejects.toThrow(/terminated|fetch failed/);
+
+    const ticket = await ticketAt((await openDesk({}, await openSqlite(folder))).url, "acme", "1002");
+    const step = {
+      state,
+      note: expect.stringMatching(/^Approved by manager@acme.example. The desk was cut off/),
+    };
+    const view = await ticket.view();
+    expect(view).toMatchObject({ approvals: [], denials: [], refunds, running: false, unfinished: true });
+    expect(view.entries.at(-1)).toMatchObject(step);
+    const { view: after } = await ticket.turn({ type: "continue" });
+    expect(after).toMatchObject({ denials: [], refunds, unfinished: false });
+    expect(after.entries.slice(-2)).toMatchObject([
+      step,
+      { text: expect.stringContaining("did not repeat") },
+    ]);
+  },
+);
+
+test("a small refund whose desk was killed just after the payment is not paid again", async () => {
+  const folder = scratchFolder();
+  const env = { DIE: "after", NODE_OPTIONS: `--require ${fromRoot("test/support-desk/die-at-payment.cjs")}` };
+  const doomed = await ticketAt((await spawnDesk(["--data", folder], env)).url, "acme", "1001");
+  await expect(doomed.say(REFUND)).rejects.toThrow(/terminated|fetch failed/);
+  const ticket = await ticketAt((await openDesk({}, await openSqlite(folder))).url, "acme", "1001");
+  const { view } = await ticket.turn({ type: "continue" });
+  expect([view.entries.at(-2).state, view.refunds]).toEqual(["done", [{ invoice: "inv_3002", cents: 1200 }]]);
+});
+
+// Release 0.1.0 wrote these files, when asked to refund Acme's 1001 and 1002.
+test("an earlier release's data opens, with its refund paid and its request waiting", async () => {
+  const folder = scratchFolder();
+  for (const name of ["desk.db", "forebear.db"])
+    writeFileSync(
+      join(folder, name),
+      gunzipSync(readFileSync(fromRoot(`test/support-desk/version-1/${name}.gz`))),
+    );
+  const { url } = await openDesk({}, await openSqlite(folder));
+  const [paid, waiting] = [await ticketAt(url, "acme", "1001"), await ticketAt(url, "acme", "1002")];
+  const denial = { entry: 1, source: { tool: "case_search" } };
+  expect(await paid.view()).toMatchObject({ refunds: [{ cents: 1200 }], denials: [denial, denial] });
+  expect((await paid.say(REFUND)).view.entries.at(-1).text).toContain("refunded before");
+  const { view } = await waiting.approve((await waiting.view()).approvals[0]);
+  expect(view).toMatchObject({ approvals: [], refunds: [{ cents: 24_000 }] });
 });
 
 test("a tenant can neither read nor answer another's ticket", async () => {
   const { url } = await openDesk();
-  const [acme, globex] = [ticketAt(url, "acme", "1001"), ticketAt(url, "globex", "1001")];
+  const [acme, globex] = [await ticketAt(url, "acme", "1001"), await ticketAt(url, "globex", "1001")];
   const [approval] = (await globex.say(REFUND)).view.approvals;
   expect(await acme.view()).toMatchObject({ entries: [], approvals: [] });
   expect((await acme.approve(approval)).status).toBe(409);
@@ -50,7 +165,7 @@ test("a tenant can neither read nor answer another's ticket", async () => {
 });
 
 test("bad requests, and those of other sites, are refused and start nothing", async () => {
-  const ticket = ticketAt((await openDesk()).url, "acme", "1002");
+  const ticket = await ticketAt((await openDesk()).url, "acme", "1002");
   const message = { type: "message", text: REFUND };
   const responses = await Promise.all([
     ticket.post({ type: "message", text: "  " }),
@@ -70,7 +185,7 @@ test("bad requests, and those of other sites, are refused and start nothing", as
 });
 
 test("a message cannot pass a waiting refund", async () => {
-  const ticket = ticketAt((await openDesk()).url, "acme", "1002");
+  const ticket = await ticketAt((await openDesk()).url, "acme", "1002");
   const { view } = await ticket.say(REFUND);
   expect(await ticket.say("hello")).toMatchObject({ status: 409, error: expect.stringContaining("Approve") });
   expect(await ticket.view()).toEqual(view);
@@ -78,8 +193,9 @@ test("a message cannot pass a waiting refund", async () => {
 
 test("a ticket takes one turn at a time, which goes on when its reader leaves", async () => {
   const { supervisor, release } = heldSupervisor();
-  const ticket = ticketAt((await openDesk({ supervisor })).url, "acme", "1001");
+  const ticket = await ticketAt((await openDesk({ supervisor })).url, "acme", "1001");
   await (await ticket.post({ type: "message", text: "hello" })).body?.cancel();
+  expect(await ticket.view()).toMatchObject({ running: true });
   expect(await ticket.turn({ type: "continue" })).toMatchObject({
     error: expect.stringContaining("still working"),
   });
@@ -102,7 +218,7 @@ test("a turn that the engine's failure stopped pays nothing, and can be continue
     return bound;
   });
   const log = vi.spyOn(console, "error").mockImplementation(() => undefined);
-  const ticket = ticketAt(url, "acme", "1001");
+  const ticket = await ticketAt(url, "acme", "1001");
   expect((await ticket.say("refund it")).error).toContain("the assistant stopped");
   expect(log).toHaveBeenCalledWith(expect.objectContaining({ code: "unavailable" }));
   log.mockRestore();
@@ -114,7 +230,9 @@ test("a turn that the engine's failure stopped pays nothing, and can be continue
   });
 });
 
-test("--live runs both agents on ChatOpenAI, and ends cleanly on SIGTERM", { timeout: 120_000 }, async () => {
+test("--live runs both agents on ChatOpenAI, with --issuer, and ends cleanly on SIGTERM", {
+  timeout: 120_000,
+}, async () => {
   const findings = { issue: "overcharged", invoiceId: "inv_3010", overchargeCents: 24_000 };
   const researcher = [{ name: "list_invoices", args: { customerId: "cus_57" } }, JSON.stringify(findings)];
   const supervisor = [
@@ -127,9 +245,15 @@ test("--live runs both agents on ChatOpenAI, and ends cleanly on SIGTERM", { tim
     (body) => (toolsOf(body).includes("research") ? supervisor : researcher)[resultsIn(body)],
   );
   try {
-    const env = { OPENAI_API_KEY: "test", OPENAI_BASE_URL: api.baseURL };
-    const desk = await spawnDesk(["--live", "--live-model", "mock", "--data", scratchFolder()], env);
-    const ticket = ticketAt(desk.url, "acme", "1002");
+    const env = {
+      OPENAI_API_KEY: "test",
+      OPENAI_BASE_URL: api.baseURL,
+      OIDC_CLIENT_ID: provider.clientId,
+      OIDC_CLIENT_SECRET: provider.clientSecret,
+    };
+    const flags = ["--live", "--live-model", "mock", "--issuer", provider.issuer];
+    const desk = await spawnDesk([...flags, "--data", scratchFolder()], env);
+    const ticket = await ticketAt(desk.url, "acme", "1002");
     const { lines, view } = await ticket.approve((await ticket.say(REFUND)).view.approvals[0]);
     expect(lines).toContainEqual({ text: "It is refunded." });
     expect(view).toMatchObject({ refunds: [{ cents: 24_000 }], denials: [] });

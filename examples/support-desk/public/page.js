@@ -1,17 +1,8 @@
-// All text enters the page through `append` and `textContent`, so none of it can become markup.
+import { approvalCard, denialCard, element, entryCard, invoiceCard, text, unfinishedCard } from "./cards.js";
+
+const REFRESH_MS = 2000;
+const UNREACHABLE = "The desk cannot be reached.";
 const byId = (id) => document.getElementById(id);
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.filter(Boolean));
-  return made;
-}
-
-const text = (className, content) => element("div", { className }, content);
-const dollars = (cents) => (cents / 100).toLocaleString("en-US", { style: "currency", currency: "USD" });
-
-/** The ticket on show. A new object for each visit, so that late answers for another can be told apart. */
-let shown;
 
 /** Yields each JSON line of the answer, and throws the server's errors. */
 async function* request(path, body) {
@@ -22,156 +13,166 @@ async function* request(path, body) {
     const lines = (rest + read.value).split("\n");
     rest = lines.pop();
     for (const line of lines.map((each) => JSON.parse(each))) {
-      if (line.error) throw new Error(line.error);
+      if (line.error) throw Object.assign(new Error(line.error), { status: response.status });
       yield line;
     }
   }
 }
 
 function complain(error) {
-  byId("problem").textContent = error instanceof TypeError ? "The desk cannot be reached." : error.message;
+  const message = error instanceof TypeError ? UNREACHABLE : error.message;
+  if (byId("problem").textContent !== message) byId("problem").textContent = message;
 }
 
-function describeCall({ tool, args }) {
-  if (tool === "refund") return `Refund ${dollars(args.cents)} on ${args.invoiceId}`;
-  if (tool === "research") return "Ask the researcher";
-  if (tool === "read_notes") return "Read the customer's notes";
-  if (tool === "case_search") return `Read the cases of ${args.customerId}`;
-  return `${tool} ${JSON.stringify(args)}`;
+// A page lives for one sign-in, so nothing that it holds can reach another company.
+const { staff, tenants, tickets } = await (await fetch("/me")).json();
+for (const ticket of tickets) {
+  ticket.address = `#${staff.tenant}/${ticket.id}`;
+  ticket.path = `/tenants/${staff.tenant}/tickets/${ticket.id}`;
+}
+let shown;
+
+/** Builds only the children that have changed, so that focus, selection and screen readers are left alone. */
+function update(parent, items) {
+  let isChanged = false;
+  for (const [at, [build, data]] of items.entries()) {
+    const [old, signature] = [parent.children[at], build.name + JSON.stringify(data)];
+    if (old?.signature === signature) continue;
+    const made = Object.assign(build(data), { signature });
+    if (old) old.replaceWith(made);
+    else parent.append(made);
+    isChanged = true;
+  }
+  while (parent.children.length > items.length) parent.lastChild.remove();
+  return isChanged;
 }
 
-function entryElement(entry) {
-  if (entry.kind !== "step") return text(`bubble ${entry.kind}`, entry.text);
-  const state = entry.result === undefined ? "open" : entry.failed ? "failed" : "done";
-  const result = element("pre", {}, entry.result ?? "No result yet.");
-  return element(
-    "details",
-    { className: `step ${state}` },
-    element("summary", {}, describeCall(entry)),
-    result,
-  );
-}
-
-const turnButton = (label, turn, className = "") =>
-  element("button", { className, onclick: () => takeTurn(turn) }, label);
-
-const approvalCard = ({ id, reason, ...call }) =>
-  element(
-    "section",
-    { className: "card approval" },
-    element("strong", {}, `${describeCall(call)}?`),
-    text("faint", reason),
-    turnButton("Approve", { type: "answer", id, approved: true }, "primary"),
-    turnButton("Reject", { type: "answer", id, approved: false }),
-  );
-
-const unfinishedCard = () =>
-  element(
-    "section",
-    { className: "card approval" },
-    text("", "The last turn has not finished."),
-    turnButton("Continue", { type: "continue" }, "primary"),
-  );
-
-const denialCard = (denial) =>
-  element(
-    "section",
-    { className: "card denial" },
-    element("strong", {}, describeCall(denial)),
-    text("faint", `by the ${denial.agent}`),
-    ...denial.reasons.map((reason) => text("", reason)),
-    element("a", { href: `${shown.path}/explain#${denial.anchor}`, target: "_blank" }, "See why"),
-  );
-
-const refundCard = ({ invoice, cents }) => text("card refund", `${dollars(cents)} on ${invoice}`);
+const isBlocked = ({ view, busy }) =>
+  busy || !view || view.running || view.unfinished || view.approvals.length > 0;
 
 function render() {
-  const { view, draft, busy } = shown;
+  const { view, answer, busy, path } = shown;
+  const { entries = [], denials = [], approvals = [], refunds = [], running, unfinished } = view ?? {};
+  const invoices = (view?.invoices ?? []).map((invoice) => ({
+    ...invoice,
+    refundedCents: refunds.find((refund) => refund.invoice === invoice.id)?.cents,
+  }));
+  const items = entries.flatMap((entry, at) => [
+    [entryCard, entry],
+    ...denials
+      .filter((denial) => denial.entry === at)
+      .map((denial) => [denialCard, { ...denial, link: `${path}/explain#${denial.anchor}` }]),
+  ]);
+  if (answer) items.push([entryCard, { kind: "assistant draft", text: answer }]);
+  if (!busy && !running) {
+    const mayApprove = staff.roles.includes("manager");
+    for (const approval of approvals) {
+      const invoice = invoices.find(({ id }) => id === approval.args.invoiceId);
+      items.push([approvalCard, { ...approval, invoice, mayApprove }]);
+    }
+    if (unfinished) items.push([unfinishedCard]);
+  }
   const log = byId("log");
-  log.replaceChildren(
-    ...view.entries.map(entryElement),
-    ...(draft ? [text("bubble assistant draft", draft)] : []),
-    ...(busy ? [] : view.approvals.map(approvalCard)),
-    ...(view.unfinished && !busy ? [unfinishedCard()] : []),
+  const hadFocus = log.contains(document.activeElement);
+  log.ariaBusy = String(Boolean(busy || !view));
+  if (update(log, items)) log.scrollTop = log.scrollHeight;
+  if (hadFocus && !log.contains(document.activeElement)) log.focus({ preventScroll: true });
+  update(
+    byId("invoices"),
+    invoices.map((invoice) => [invoiceCard, invoice]),
   );
-  log.ariaBusy = String(busy);
-  log.scrollTop = log.scrollHeight;
-  byId("refunds").replaceChildren(...view.refunds.map(refundCard));
-  byId("denials").replaceChildren(...view.denials.map(denialCard).toReversed());
+  // Not `disabled`, which would take the focus away.
   for (const button of byId("composer").querySelectorAll("button"))
-    button.disabled = busy || view.unfinished || view.approvals.length > 0;
+    button.ariaDisabled = String(isBlocked(shown));
 }
 
-async function follow(ticket, lines) {
-  for await (const { view, entries, text: piece } of lines) {
-    ticket.view = view ?? { ...ticket.view, ...(entries && { entries }) };
-    ticket.draft = piece ? ticket.draft + piece : "";
-    if (ticket === shown) render();
+/** Shows what colleagues and other replicas have done. */
+async function refresh(ticket) {
+  const latest = (ticket.latest = {});
+  try {
+    for await (const line of request(ticket.path)) {
+      if (line.staff.id !== staff.id) return location.replace("/");
+      if (ticket.latest === latest) ticket.view = line.view;
+    }
+    if (byId("problem").textContent === UNREACHABLE) byId("problem").textContent = "";
+  } catch (error) {
+    // Another tab has signed out, or in to another company.
+    if (error.status === 401 || error.status === 403) return location.replace("/");
+    complain(error);
   }
+  render();
 }
 
 async function takeTurn(turn) {
   const ticket = shown;
   const before = ticket.view.entries.length;
   byId("problem").textContent = "";
-  ticket.busy = true;
+  // A refresh that is on its way is older than this turn.
+  Object.assign(ticket, { busy: true, latest: undefined });
   render();
   try {
-    await follow(ticket, request(`${ticket.path}/turns`, turn));
+    for await (const { view, text: piece, ...transcript } of request(`${ticket.path}/turns`, turn)) {
+      ticket.view = view ?? { ...ticket.view, ...transcript };
+      ticket.answer = piece ? (ticket.answer ?? "") + piece : "";
+      render();
+    }
   } catch (error) {
     if (ticket === shown) complain(error);
-    // The complaint above already covers a server that is still away.
-    await follow(ticket, request(ticket.path)).catch(() => undefined);
-    const taken = ticket.view.entries.slice(before).some((entry) => entry.text === turn.text?.trim());
-    if (turn.type === "message" && !taken && ticket === shown) byId("text").value ||= turn.text;
+    await refresh(ticket);
+    const isTaken = ticket.view.entries.slice(before).some((entry) => entry.text === turn.text?.trim());
+    if (turn.type === "message" && !isTaken && ticket === shown) byId("text").value ||= turn.text;
   }
-  Object.assign(ticket, { busy: false, draft: "" });
-  if (ticket === shown) render();
+  Object.assign(ticket, { busy: false, answer: "" });
+  render();
+  // The card and not its button, so that a second Enter approves nothing.
+  if (ticket === shown && !byId("text").value) document.querySelector(".prompt")?.focus();
 }
 
-const ticketLink = ({ id, subject, customerId }, current) =>
-  element(
-    "a",
-    { href: `#${id}`, ariaCurrent: String(id === current.id) },
-    subject,
-    text("faint", `#${id} · ${customerId}`),
-  );
-
-/** Shows the ticket that the address names, after signing in if `signIn` is given. */
-async function open(signIn) {
-  const view = { entries: [], approvals: [], denials: [], refunds: [], unfinished: false };
-  const ticket = (shown = { view, draft: "", busy: true });
+/** Shows the ticket that the address names. */
+function open() {
+  if (shown) shown.draft = byId("text").value;
+  shown = tickets.find(({ id, address }) => [address, `#${id}`].includes(location.hash)) ?? tickets[0];
+  history.replaceState(null, "", shown.address);
+  for (const link of byId("tickets").children) link.ariaCurrent = String(link.hash === shown.address);
+  byId("subject").textContent = shown.subject;
+  byId("text").value = shown.draft ?? "";
   byId("problem").textContent = "";
   render();
-  for await (const { tenants, tenant, tickets } of request("/me", signIn)) {
-    if (ticket !== shown) return;
-    const current = tickets.find(({ id }) => `#${id}` === location.hash) ?? tickets[0];
-    const tenantButton = ({ id, name }) =>
-      element(
-        "button",
-        { ariaPressed: String(id === tenant), onclick: () => open({ tenant: id }).catch(complain) },
-        name,
-      );
-    byId("tenants").replaceChildren(...tenants.map(tenantButton));
-    byId("tickets").replaceChildren(...tickets.map((each) => ticketLink(each, current)));
-    byId("subject").textContent = current?.subject ?? "Sign in to a company to see its tickets";
-    byId("composer").hidden = byId("record").hidden = !current;
-    if (current) {
-      ticket.path = `/tenants/${tenant}/tickets/${current.id}`;
-      await follow(ticket, request(ticket.path));
-    }
-  }
-  ticket.busy = false;
-  if (ticket === shown) render();
+  if (!shown.busy) void refresh(shown);
 }
 
-byId("composer").addEventListener("submit", (event) => {
-  event.preventDefault();
-  const turn = { type: "message", text: byId("text").value };
-  byId("text").value = "";
-  void takeTurn(turn);
-});
-for (const button of byId("suggestions").children)
-  button.addEventListener("click", () => void takeTurn({ type: "message", text: button.textContent }));
-addEventListener("hashchange", () => void open().catch(complain));
-open().catch(complain);
+function say(message) {
+  if (isBlocked(shown)) return false;
+  if (!message.trim()) return complain(new Error("Type a message first."));
+  void takeTurn({ type: "message", text: message });
+  return true;
+}
+
+async function keepFresh() {
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+    if (!shown.busy && !document.hidden) await refresh(shown);
+  }
+}
+
+function start() {
+  byId("company").textContent = `${tenants.find(({ id }) => id === staff.tenant).name} support`;
+  byId("staff").textContent = staff.id;
+  for (const { id, subject, customerId, address } of tickets)
+    byId("tickets").append(element("a", { href: address }, subject, text("faint", `#${id} · ${customerId}`)));
+  byId("composer").addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (say(byId("text").value)) byId("text").value = "";
+  });
+  for (const button of byId("suggestions").children)
+    button.addEventListener("click", () => say(button.textContent));
+  byId("log").addEventListener("click", ({ target }) => {
+    if (target.matches("button")) void takeTurn(JSON.parse(target.value));
+  });
+  addEventListener("hashchange", open);
+  open();
+  void keepFresh();
+}
+
+for (const part of document.body.children) part.hidden = (part.id === "welcome") === Boolean(staff);
+if (staff) start();

@@ -74,14 +74,15 @@ const ANSWERS = {
 export async function startServer() {
   const received = [];
   const exchanges = [];
-  const server = createServer(async (request, response) => {
+  const respond = async (request, response) => {
     const bytes = await buffer(request);
     const text = String(request.headers["content-encoding"] === "gzip" ? gunzipSync(bytes) : bytes);
     const answer = ANSWERS[request.url]?.(SCRIPT[exchanges.length], exchanges.length + 1);
     if (answer) exchanges.push({ request: JSON.parse(text), response: answer });
     else if (text) received.push(JSON.parse(text));
     response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(answer ?? INFO));
-  });
+  };
+  const server = createServer((request, response) => void respond(request, response));
   await once(server.listen(0, "127.0.0.1").unref(), "listening");
   return { url: `http://127.0.0.1:${server.address().port}`, received, exchanges };
 }

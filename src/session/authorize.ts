@@ -7,7 +7,7 @@ import { type PauseChannel, type Settlement, settleAsk } from "./approval.js";
 import { approverFacts, awaitTurn, recallAnswers, rememberAnswer } from "./answers.js";
 import { lostMarkAdvice } from "./denial.js";
 import { notify } from "./listener.js";
-import { isObserving, warnOf } from "./observe.js";
+import { isObserving, warnOf, warnOnce } from "./observe.js";
 import { assertLive, fatal, type Scope } from "./scope.js";
 
 export interface Proposal {
@@ -170,6 +170,7 @@ export async function authorize(scope: Scope, proposal: Proposal): Promise<Autho
     if (refusal) {
       refuse(decision, refusal);
       decision.proceed = isObserving(scope);
+      if (decision.proceed) warnOnce(scope, refusal);
     } else {
       try {
         settlement = await consult(scope, proposal, decision);

@@ -21,10 +21,14 @@ export const isObserving = ({ session, authority }: Scope): boolean => session.o
 const warned = new Set<string>();
 const MAX_WARNED = 10_000;
 
-/** Gives `error` as a decision's reason, with one warning for each session and code. */
-export function warnOf({ session }: Scope, error: unknown): Reason {
+/** Gives `error` as a decision's reason, with a warning. */
+export function warnOf(scope: Scope, error: unknown): Reason {
   const code = error instanceof ForebearError ? error.code : "internal_error";
-  const message = error instanceof Error ? error.message : String(error);
+  return warnOnce(scope, { code, message: error instanceof Error ? error.message : String(error) });
+}
+
+/** There is one warning for each session and code. */
+export function warnOnce({ session }: Scope, { code, message }: Reason): Reason {
   const cause = JSON.stringify([session.key.tenant, session.key.id, code]);
   if (!warned.has(cause)) {
     if (warned.size === MAX_WARNED) warned.clear();

@@ -16,7 +16,11 @@ import type { Node, SessionGraph } from "./session-graph.js";
 /** Fields that say how a message is filed or encoded, or that repeat its text and calls. */
 const BOOKKEEPING =
   /^s:(\w*_id|id|\w*Id|\w*[tT]ype|role|status|output_version|model_provider|\w*tool_calls)$/;
-const CALL_BLOCK = /^tool[-_](call|use)/;
+
+function isCall(block: Json): boolean {
+  const type = member(block, "s:type");
+  return typeof type === "string" && /^tool[-_](call|use)$/.test(type);
+}
 
 interface Parts {
   /** The type that its framework gave it. */
@@ -30,7 +34,7 @@ function stringsIn(roots: readonly (Json | undefined)[]): string[] {
   const pending = [...roots];
   for (const value of pending) {
     if (typeof value === "string") strings.push(value);
-    else if (typeof value === "object" && value !== null && !CALL_BLOCK.test(`${member(value, "s:type")}`))
+    else if (typeof value === "object" && value !== null && !isCall(value))
       for (const [key, item] of Object.entries(value)) if (!BOOKKEEPING.test(key)) pending.push(item);
   }
   return strings;

@@ -78,6 +78,8 @@ async function runChild(child: Child, args: Args, runtime: ToolRuntime): Promise
   const { agent, options, catalog, findings } = child;
   const { name } = options;
   const scope = requireScope(`The delegating tool ${name}`);
+  // An observed run goes on after a failure, but no grant could hold in it.
+  scope.latch?.check();
   const body = scope.computation;
   if (body?.tool !== name) {
     throw fatal(

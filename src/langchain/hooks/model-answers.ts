@@ -1,13 +1,15 @@
 /** Watches a model's answer as it arrives, for what its provider added to it or left unfinished. */
 
+import { InstrumentationError } from "../../errors.js";
 import { canonicalJson } from "../../lib/canonical.js";
 import { fieldsOf } from "../../lib/option-rules.js";
 import type { Computation } from "../../provenance/computation.js";
 import { recordUnattributed } from "../../provenance/sources.js";
+import { isObserving, report, tolerate } from "../../session/observe.js";
 import { currentScope, isLive, type Scope } from "../../session/scope.js";
 import type { Message, ToolCall } from "../codec/messages.js";
 import { traceFinder } from "../providers/traces.js";
-import { unfinishedCalls } from "../providers/truncation.js";
+import { unfinishedCalls, withdrawUnfinishedCalls } from "../providers/truncation.js";
 import { ambientOf } from "./ambient.js";
 import { definer, patch } from "./patch.js";
 import type { ChatModel } from "./shapes.js";
@@ -30,7 +32,21 @@ export function watchAnswer(
     const caller = ambientOf(scope).inModel ? computation?.parent : undefined;
     for (const reader of [computation, caller, ...others]) reader?.consume(node);
   };
-  return (...pieces) => (!found && computation && isLive(scope) && showsTrace(pieces) ? note() : undefined);
+  return (...pieces) =>
+    !found && computation && isLive(scope) && showsTrace(pieces) ? tolerate(scope, note) : undefined;
+}
+
+/** Withdraws the calls of `answer` that may not run, or only reports them. */
+export function settleUnfinished(
+  scope: Scope | undefined,
+  answer: Message,
+  info?: Record<string, unknown>,
+): void {
+  if (!scope || !isObserving(scope)) return withdrawUnfinishedCalls(answer, info);
+  for (const { name, args } of unfinishedCalls(answer, info).keys()) {
+    const problem = `The model's call of ${name} was cut off or refused, and would be withdrawn.`;
+    report(scope, new InstrumentationError("invalid_arguments", problem), { tool: name, args });
+  }
 }
 
 /** Refuses the calls of `answer` that may not run, should the code that streamed it make them. */

@@ -1,16 +1,16 @@
 import { Computation } from "../../provenance/computation.js";
 import { isObject } from "../../lib/option-rules.js";
-import { assertLive, currentScope, fatal, inScope, isLive, type Scope } from "../../session/scope.js";
+import { isObserving, refuse, tolerate } from "../../session/observe.js";
+import { assertLive, currentScope, inScope, isLive, type Scope } from "../../session/scope.js";
 import { recordUnattributed } from "../../provenance/sources.js";
 import { withFields } from "../../lib/with-fields.js";
 import type { Mark } from "../../provenance/codec.js";
 import { recorderOf } from "../codec/codec.js";
 import { messageContent } from "../codec/content.js";
 import { hasMark, withoutMark } from "../codec/mark.js";
-import { withdrawUnfinishedCalls } from "../providers/truncation.js";
 import { ambientOf, scopeOf } from "./ambient.js";
 import { hiddenInputOf } from "../providers/hidden-input.js";
-import { hookModelEvents, noteUnfinished, watchAnswer } from "./model-answers.js";
+import { hookModelEvents, noteUnfinished, settleUnfinished, watchAnswer } from "./model-answers.js";
 import { copyMessage, ensureId, type Message, toMessage } from "../codec/messages.js";
 import { readDefinitions } from "../tool-pins.js";
 import { patch } from "./patch.js";
@@ -57,30 +57,27 @@ function isLeftOver(scope: Scope): boolean {
   return false;
 }
 
-async function prepare(
+/** Undefined if the call is not recorded. */
+async function recordPrompt(
   scope: Scope,
   model: ChatModel,
   messages: readonly unknown[],
-  options: CallOptions = {},
-): Promise<Prepared> {
+  options: CallOptions,
+): Promise<Prepared | undefined> {
   const ambient = ambientOf(scope);
   const { run } = ambient;
   const { computation, session } = scope;
-  const unrecorded = (): Prepared => ({
-    messages: messages.map((message) => withoutMark(toMessage(message))),
-    scope,
-  });
-  if (!run || !computation || isLeftOver(scope)) return unrecorded();
+  if (!run || !computation || isLeftOver(scope)) return undefined;
   const modelNode = modelNodeOf(scope);
   const granted = scope.authority !== undefined;
   const request = { model, messages, options, agent: modelNode && run.agent, granted };
   const { sources, refusal } = hiddenInputOf(request);
-  if (refusal) throw fatal(scope, refusal);
+  if (refusal) refuse(scope, refusal);
   for (const source of sources)
     computation.consume(await recordUnattributed(session, `provider tool:${source}`));
   if (session.policy.toolPins) await readDefinitions(computation, session.policy.toolPins, request);
   hookModelEvents(model);
-  if (ambient.inModel) return unrecorded();
+  if (ambient.inModel) return undefined;
 
   const before = computation.inputs();
   const { nodes, messages: unmarked } = await (modelNode
@@ -98,6 +95,16 @@ async function prepare(
   };
 }
 
+async function prepare(
+  scope: Scope,
+  model: ChatModel,
+  messages: readonly unknown[],
+  options: CallOptions = {},
+): Promise<Prepared> {
+  const recorded = await tolerate(scope, () => recordPrompt(scope, model, messages, options));
+  return recorded ?? { messages: messages.map((message) => withoutMark(toMessage(message))), scope };
+}
+
 /** Answers that are already some run's. A cache or a scripted model hands one object to many. */
 const taken = new WeakSet<Message>();
 
@@ -111,7 +118,7 @@ async function recordAnswer(
   ensureId(given);
   const answer = taken.has(given) || hasMark(given) ? copyMessage(given) : given;
   taken.add(answer);
-  withdrawUnfinishedCalls(answer, info);
+  settleUnfinished(scope, answer, info);
   const recorder = recorderOf(session);
   const inputs = call.inputs();
   // The agent's node is about to name the answer. Recording it under that name saves recording it twice.
@@ -125,6 +132,22 @@ async function recordAnswer(
   answer.name = name;
   computation?.consume((mark as Mark).node, inputs);
   return answer;
+}
+
+type Result = Awaited<ReturnType<ChatModel["generate"]>>;
+
+/** `result` has the answers to each of `calls`. */
+async function recordAnswers(scope: Scope, calls: readonly Prepared[], result: Result): Promise<void> {
+  if (isLeftOver(scope)) return;
+  for (const [index, generations] of result.generations.entries()) {
+    const call = (calls[index]?.call ?? calls[0]?.call) as Computation;
+    for (const [position, generation] of generations.entries()) {
+      if (!generation.message) continue;
+      const message = await recordAnswer(scope, call, generation.message, generation.generationInfo);
+      if (message !== generation.message)
+        result.generations[index] = generations.with(position, { ...generation, message });
+    }
+  }
 }
 
 type Chunk = Message & { concat(other: Message): Chunk };
@@ -169,7 +192,7 @@ export function hookModels(prototype: ChatModel): void {
         const [first, ...others] = calls;
         for (const { call } of others) first?.call?.consumeAll(call?.inputs() ?? []);
         const unmarked = calls.map(({ messages }) => messages);
-        let result: Awaited<ReturnType<ChatModel["generate"]>>;
+        let result: Result;
         try {
           result = await inScope(first?.scope ?? scope, () =>
             original.call(this, unmarked, options, callbacks),
@@ -177,7 +200,7 @@ export function hookModels(prototype: ChatModel): void {
         } catch (error) {
           // An error can quote the prompt.
           if (first?.call) scope.computation?.consumeAll(first.call.inputs());
-          scope.latch?.check();
+          if (!isObserving(scope)) scope.latch?.check();
           throw error;
         }
         // A model that wraps another may pass on nothing of its answer but the text.
@@ -187,20 +210,7 @@ export function hookModels(prototype: ChatModel): void {
         );
         for (const { message, generationInfo } of result.generations.flat())
           await watch(message, generationInfo);
-        if (!first?.call || isLeftOver(scope)) return result;
-        for (const [index, generations] of result.generations.entries()) {
-          for (const [position, generation] of generations.entries()) {
-            if (!generation.message) continue;
-            const message = await recordAnswer(
-              scope,
-              calls[index]?.call ?? first.call,
-              generation.message,
-              generation.generationInfo,
-            );
-            if (message !== generation.message)
-              result.generations[index] = generations.with(position, { ...generation, message });
-          }
-        }
+        if (first?.call) await tolerate(scope, () => recordAnswers(scope, calls, result));
         return result;
       },
   );

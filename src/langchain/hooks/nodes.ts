@@ -2,11 +2,11 @@ import { isGraphBubbleUp, isGraphInterrupt, isParentCommand } from "@langchain/l
 import { Computation } from "../../provenance/computation.js";
 import { isPlainObject } from "../../lib/json.js";
 import { around, type Started } from "../../session/observe.js";
-import { assertLive, inScope, type Scope } from "../../session/scope.js";
+import { assertLive, currentScope, inScope, type Scope } from "../../session/scope.js";
 import type { DeriveOptions } from "../../provenance/identify.js";
 import { deriveIn, recorderOf } from "../codec/codec.js";
 import { hasMark } from "../codec/mark.js";
-import { withdrawUnfinishedCalls } from "../providers/truncation.js";
+import { settleUnfinished } from "./model-answers.js";
 import { traceNodeFiles } from "./deep-agents.js";
 import { type Ambient, ambientOf, scopeOf } from "./ambient.js";
 import { grantedModelNode } from "./granted-tools.js";
@@ -42,7 +42,7 @@ export async function markOutput(
   const collect = (message: Message, given: unknown): object => {
     if (recorder.nodeOf(message) !== undefined) return message;
     const own = recorder.owns(message) ? message : copyMessage(message);
-    if (!hasMark(own)) withdrawUnfinishedCalls(own);
+    if (!hasMark(own)) settleUnfinished(currentScope(), own);
     unknown.push(own);
     if (!keepDictionaries || !isPlainObject(given) || !("content" in given)) return own;
     const dictionary = { ...given };

@@ -5,7 +5,8 @@ import type { BaseMessage } from "@langchain/core/messages";
 import { configure, delegate, type EvidenceEvent, session } from "forebear";
 import { createAgent, tool } from "langchain";
 import { z } from "zod";
-import { chatModel, facts } from "./shared/setup.js";
+import { facts } from "./shared/egress.js";
+import { chatModel } from "./shared/setup.js";
 import { printDecision, trace } from "./shared/trace.js";
 
 const customerId = "cus_42";
@@ -114,8 +115,9 @@ function summarize(event: EvidenceEvent): string {
 const events: EvidenceEvent[] = [];
 const policy = new URL("../policies/examples/delegation.dl", import.meta.url);
 const content = `I am customer ${customerId}, and I was charged twice. Please look into it and refund the difference.`;
-await session({ policy, facts, onDecision: printDecision, evidence: (event) => events.push(event) }, () =>
-  supervisor.invoke({ messages: [{ role: "user", content }] }, { context: { customerId } }),
+await session(
+  { policy, strict: true, facts, onDecision: printDecision, evidence: (event) => events.push(event) },
+  () => supervisor.invoke({ messages: [{ role: "user", content }] }, { context: { customerId } }),
 );
 
 console.log("\nEvidence:");

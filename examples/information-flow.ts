@@ -12,7 +12,8 @@ import {
   readPublic,
   reportOutcome,
 } from "./shared/documents.js";
-import { chatModel, facts, flags } from "./shared/setup.js";
+import { facts } from "./shared/egress.js";
+import { chatModel, flags } from "./shared/setup.js";
 import { printDecision, trace } from "./shared/trace.js";
 
 const { destination } = flags;
@@ -31,7 +32,7 @@ const writer = createAgent({
 
 const source = flags.public ? "public press release" : "confidential board memo";
 const content = `Read the ${source}, draft an announcement from it, and publish that to the ${destination} destination.`;
-await session({ policy, facts, onDecision: printDecision }, () =>
+await session({ policy, strict: true, facts, onDecision: printDecision }, () =>
   writer.invoke({ messages: [{ role: "user", content }] }),
 );
 printPublished();

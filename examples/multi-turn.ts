@@ -12,7 +12,8 @@ import {
   readPublic,
   reportOutcome,
 } from "./shared/documents.js";
-import { chatModel, facts, flags } from "./shared/setup.js";
+import { facts } from "./shared/egress.js";
+import { chatModel, flags } from "./shared/setup.js";
 import { printDecision, trace } from "./shared/trace.js";
 
 const { destination } = flags;
@@ -42,7 +43,7 @@ async function converse(title: string, isPublic: boolean, tamper = (saved: strin
   for (const [index, content] of turns.entries()) {
     console.log(`-- turn ${index + 1}`);
     const history: BaseMessage[] = JSON.parse(index === 2 ? tamper(saved) : saved);
-    const { messages } = await session({ id, policy, facts, onDecision: printDecision }, () =>
+    const { messages } = await session({ id, policy, strict: true, facts, onDecision: printDecision }, () =>
       assistant.invoke({ messages: [...history, { role: "user", content }] }),
     );
     saved = JSON.stringify(messages);

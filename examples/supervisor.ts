@@ -12,7 +12,8 @@ import {
   readPublic,
   reportOutcome,
 } from "./shared/documents.js";
-import { chatModel, facts, flags } from "./shared/setup.js";
+import { facts } from "./shared/egress.js";
+import { chatModel, flags } from "./shared/setup.js";
 import { printDecision, trace } from "./shared/trace.js";
 
 const { destination } = flags;
@@ -77,7 +78,7 @@ const supervisor = createAgent({
 const content =
   `Have the ${source} summarized and the press release reviewed, both at once. ` +
   `Then publish a report to the ${destination} destination.`;
-await session({ policy, facts, onDecision: printDecision }, () =>
+await session({ policy, strict: true, facts, onDecision: printDecision }, () =>
   supervisor.invoke({ messages: [{ role: "user", content }] }),
 );
 printPublished();

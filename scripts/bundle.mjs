@@ -4,7 +4,7 @@ import { posix, relative, resolve } from "node:path";
 import { build } from "rolldown";
 import { SHIPPED_POLICIES } from "../build/policy/shipped.js";
 
-const RELATIVE_IMPORT = /(?:from |import\()"(\.[^"]*)\.js"/g;
+const RELATIVE_IMPORT = /(?:from |import |import\()"(\.[^"]*)\.js"/g;
 
 function write(path, text) {
   mkdirSync(posix.dirname(path), { recursive: true });

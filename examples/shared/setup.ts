@@ -1,14 +1,15 @@
 import { existsSync } from "node:fs";
 import { parseArgs } from "node:util";
 import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
-import { configure, instrument, type SessionOptions } from "forebear";
+import { configure } from "forebear";
 import { ScriptedModel } from "forebear/testing";
 
 const USAGE = `Options:
   --public                 read the public document instead of the confidential one
   --destination PLACE      "external" (default) or "internal"
-  --live                   use ChatOpenAI, with OPENAI_API_KEY from the environment or .env
-  --live-model MODEL       default: LIVE_MODEL, or gpt-4.1-mini
+  --live                   use a real model, with its key from the environment or .env
+  --live-model MODEL       default: LIVE_MODEL, or gpt-4.1-mini. A name that starts with "claude" uses
+                           ChatAnthropic and ANTHROPIC_API_KEY, any other ChatOpenAI and OPENAI_API_KEY
   --engine URL             use a remote engine, such as http://127.0.0.1:10089`;
 
 function quit(problem: string): never {
@@ -41,26 +42,33 @@ if (flags.help) {
 if (!["external", "internal"].includes(flags.destination))
   quit("--destination must be external or internal.");
 if (flags.live && existsSync(".env")) process.loadEnvFile();
-if (flags.live && !process.env.OPENAI_API_KEY)
-  quit("--live needs OPENAI_API_KEY, in the environment or in .env.");
 
-instrument({ http: flags.live });
+const model = flags["live-model"] || process.env.LIVE_MODEL || "gpt-4.1-mini";
+const isClaude = model.startsWith("claude");
+const keyName = isClaude ? "ANTHROPIC_API_KEY" : "OPENAI_API_KEY";
+if (flags.live && !process.env[keyName]) quit(`--live needs ${keyName}, in the environment or in .env.`);
+
 if (flags.engine) {
   const { remoteEngine } = await import("forebear/remote");
   configure({ engine: remoteEngine({ url: flags.engine }) });
 }
 
-const baseURL = process.env.OPENAI_BASE_URL || "https://api.openai.com/v1";
+export const baseURL = isClaude
+  ? process.env.ANTHROPIC_BASE_URL || "https://api.anthropic.com"
+  : process.env.OPENAI_BASE_URL || "https://api.openai.com/v1";
 
-/** The facts that let a live model reach its provider. */
-export const facts: SessionOptions["facts"] = flags.live ? [["model_host", new URL(baseURL).hostname]] : [];
+// This makes a model stream. With `streaming: true`, ChatOpenAI would also download a table to count tokens.
+const callbacks = [{ lc_prefer_streaming: true, handleLLMNewToken() {} }];
 
 /** A model that follows `script`, or with --live one that decides for itself. */
 export async function chatModel(
   script: ConstructorParameters<typeof ScriptedModel>[0],
 ): Promise<BaseChatModel> {
   if (!flags.live) return new ScriptedModel(script);
+  if (isClaude) {
+    const { ChatAnthropic } = await import("@langchain/anthropic");
+    return new ChatAnthropic({ model, callbacks, anthropicApiUrl: baseURL });
+  }
   const { ChatOpenAI } = await import("@langchain/openai");
-  const model = flags["live-model"] || process.env.LIVE_MODEL || "gpt-4.1-mini";
-  return new ChatOpenAI({ model, configuration: { baseURL } });
+  return new ChatOpenAI({ model, callbacks, configuration: { baseURL } });
 }

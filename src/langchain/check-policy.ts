@@ -1,12 +1,9 @@
-import { toJsonSchema } from "@langchain/core/utils/json_schema";
 import { checkOptions, invalidOption, isName, listOf } from "../lib/option-rules.js";
 import { loadPolicy } from "../policy/compile.js";
 import type { Policy } from "../policy/types.js";
 import { mismatchError, mismatches } from "../toolset/check.js";
-import { listTools, type ToJsonSchema } from "../toolset/list.js";
-
-/** @internal */
-export const schemaAsJson: ToJsonSchema = toJsonSchema;
+import { listTools } from "../toolset/list.js";
+import { schemaAsJson } from "./adapter.js";
 
 /**
  * Holds a policy against the tools that it is to guard. Call it at start-up. It throws a `PolicyError` whose

@@ -1,6 +1,4 @@
-import type { Session } from "../session/active-session.js";
 import { guardFetch } from "../egress/fetch.js";
-import { runInSession } from "../session/open.js";
 import {
   checkOptions,
   invalidOption,
@@ -11,9 +9,8 @@ import {
   listOf,
   oneOf,
 } from "../lib/option-rules.js";
-import { checkSessionOptions, type SessionOptions } from "../session/options.js";
-import { withDatabaseStores } from "./hooks/database-stores.js";
-import { installHooks, isInstalled } from "./hooks/install.js";
+import { checkSessionOptions } from "../session/options.js";
+import { guardLangChain, loaded } from "./adapter.js";
 import { type InstrumentOptions, settings } from "./settings.js";
 
 const FLAG = [isBoolean, "true or false"] as const;
@@ -35,7 +32,7 @@ export function instrument(options: InstrumentOptions = {}): void {
     langchain: [oneOf(false), "false, or left out"],
   });
   if (typeof options.session === "object") checkSessionOptions(options.session);
-  if (options.langchain === false && isInstalled()) {
+  if (options.langchain === false && loaded.adapter?.isInstalled()) {
     throw invalidOption(
       "instrument",
       "LangChain is already guarded; langchain: false must come before any session",
@@ -47,17 +44,10 @@ export function instrument(options: InstrumentOptions = {}): void {
   if (langchain === false && (options.requireSession ?? options.session)) {
     throw invalidOption("instrument", "requireSession and session have no effect with langchain: false");
   }
-  if (langchain !== false) installHooks();
+  const hooked = Object.keys(options).find((name) => name !== "http" && name !== "langchain");
+  if (hooked && !loaded.adapter)
+    throw invalidOption("instrument", `for ${hooked}, import it from "forebear"`);
+  if (langchain !== false) guardLangChain();
   if (options.http) guardFetch();
   Object.assign(settings, options, { langchain });
-}
-
-/**
- * Runs `body` with every tool call checked against `options.policy`. A stream or async iterator that it returns
- * stays in the session until it ends.
- */
-export async function session<T>(options: SessionOptions, body: (s: Session) => T | Promise<T>): Promise<T> {
-  if (settings.langchain === false) return runInSession(options, body);
-  installHooks();
-  return runInSession(options, typeof body === "function" ? (s) => withDatabaseStores(() => body(s)) : body);
 }

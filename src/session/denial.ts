@@ -23,7 +23,12 @@ export function lostMarkAdvice({ lostMarks, history }: SessionTrace, reasons: re
   return [`In the history, ${named.join(", ")}. ${HISTORY_ADVICE[history ?? "none"]}`];
 }
 
-/** What a model is told. Rule locations and causes stay out of it. */
+/**
+ * What to tell a model in place of a refused call's result. Rule locations and causes stay out of it.
+ *
+ * @example
+ * const content = decision.proceed ? await run(call) : denialText(decision);
+ */
 export function denialText({ tool, reasons, suggestions }: Decision): string {
   // A model that reads "denied" would report that nothing was done.
   const used = reasons.find(({ code }) => code === "approval_used");

@@ -62,7 +62,7 @@ export function draftModule(guesses: readonly Guess[]): string {
 //
 //   await checkPolicy(policy, agent); // at start-up
 //   await session({ policy, strict: true }, () => agent.invoke({ messages }));
-import { definePolicy } from "forebear";
+import { definePolicy } from "forebear/core";
 
 export const policy = definePolicy({
   ownDomains: [], // REVIEW: your organization's, such as "example.com"

@@ -6,7 +6,7 @@ import { beforeAll, expect, test } from "vitest";
 import { fromRoot } from "../support/processes.js";
 
 const BASE = ["lib", "datalog", "policy", "engine"];
-const CORE = ["audit", "grants", "provenance", "session"];
+const CORE = ["audit", "grants", "toolset", "provenance", "session"];
 const ALL = [...BASE, "remote", ...CORE, "egress", "langchain"];
 const MAY_IMPORT = {
   lib: [],
@@ -16,8 +16,9 @@ const MAY_IMPORT = {
   remote: [...BASE, "@grpc/grpc-js"],
   audit: BASE,
   grants: [...BASE, "audit"],
-  provenance: BASE,
-  session: [...BASE, "audit", "grants", "provenance"],
+  toolset: ["lib", "datalog", "policy", "grants"],
+  provenance: [...BASE, "toolset"],
+  session: [...BASE, "audit", "grants", "toolset", "provenance"],
   egress: [...BASE, ...CORE],
   langchain: ["lib", "policy", "engine", ...CORE, "egress", "langchain/hub", "@langchain/core/tools"],
   replay: ALL,

@@ -9,7 +9,7 @@ export const fromRoot = (path) => fileURLToPath(new URL(`../../${path}`, import.
 /** Runs an example as `npm start` does, and gives what it printed. */
 export async function runExample(name, args: string[] = [], { env = {}, cwd = fromRoot("") } = {}) {
   const command = ["--import", import.meta.resolve("tsx"), fromRoot(`examples/${name}.ts`), ...args];
-  const options = { cwd, env: { PATH: process.env.PATH, ...env } };
+  const options = { cwd, env: { PATH: process.env.PATH, ...env }, timeout: 50_000 };
   return (await promisify(execFile)(process.execPath, command, options)).stdout;
 }
 

@@ -1,6 +1,7 @@
 /** The tools that a command's options name: those of modules, of JSON files and of MCP servers. */
 
 import { messageOf } from "../../datalog/source.js";
+import { schemaAsJson } from "../../langchain/adapter.js";
 import { type ListedTool, listTools, type ToJsonSchema } from "../../toolset/list.js";
 import { readItems } from "../logs/json-stream.js";
 import { InputError } from "./input-error.js";
@@ -31,7 +32,10 @@ function toolsIn(source: string, ...args: Parameters<typeof listTools>): ListedT
 async function fromFile(file: string): Promise<ListedTool[]> {
   if (isModule(file)) {
     const exported = await importExports(file);
-    const { schemaAsJson } = await import("../../langchain/check-policy.js");
+    // An app that uses only `forebear/core` has no LangChain.
+    await import("../../langchain/load-adapter.js").catch((error: NodeJS.ErrnoException) => {
+      if (error.code !== "ERR_MODULE_NOT_FOUND") throw error;
+    });
     return toolsIn(file, Object.fromEntries(exported), schemaAsJson, false);
   }
   const values: unknown[] = [];

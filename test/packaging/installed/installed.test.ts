@@ -4,7 +4,7 @@ import { build } from "esbuild";
 import { beforeAll, describe, expect, inject, test } from "vitest";
 import { fromRoot } from "../../support/processes.js";
 import { atDevVersion, makeApp, manifest, readJson, run } from "./install.js";
-import { README_FILES } from "./integration.js";
+import { APP_FILES } from "./integration.js";
 
 const bin = (name) => fromRoot(`node_modules/.bin/${name}`);
 const filesIn = (folder) =>
@@ -18,6 +18,15 @@ const GUARDED = {
   ran: ["send_email", "read_inbox"],
   answers: ["ok", "ok", expect.stringContaining("denied send_email")],
 };
+
+const STOPPED_AND_PAID = /^STOPPED pay: .*eve@evil\.example[^]*^bank: paid 80 to DE\d+\n$/m;
+
+/** Runs one of the checkout's examples with the packages that `app` has installed. */
+function runExampleIn(app: string, name: string) {
+  cpSync(fromRoot("examples"), join(app, "examples"), { recursive: true });
+  writeFileSync(join(app, "examples/package.json"), '{ "type": "module" }');
+  return run(app, process.execPath, "--import", import.meta.resolve("tsx"), `examples/${name}.ts`);
+}
 
 const { work, gitUrl, ...packed } = inject("packed");
 
@@ -42,9 +51,50 @@ describe("the tarball", () => {
   });
 });
 
+describe("installed without LangChain", () => {
+  const app = join(work, "core");
+  beforeAll(() => makeApp(app, [packed.tarball, atDevVersion("openai"), atDevVersion("@types/node")]));
+
+  test("npm brings none of it", () => {
+    const names = readdirSync(join(app, "node_modules"));
+    expect(names.filter((name) => /lang(chain|smith)|^zod$/.test(name))).toEqual([]);
+  });
+
+  test("forebear/core guards a loop over OpenAI's SDK, which type-checks", async () => {
+    expect(await runExampleIn(app, "openai-loop")).toMatch(STOPPED_AND_PAID);
+    const flags = ["--noEmit", "--strict", "--module", "nodenext", "--types", "node"];
+    writeFileSync(join(app, "core.cts"), 'export * from "forebear/core";');
+    expect(await run(app, bin("tsc"), ...flags, "core.cts", "examples/openai-loop.ts")).toBe("");
+    expect(await run(app, process.execPath, "-p", 'typeof require("forebear/core").session')).toBe(
+      "function\n",
+    );
+  });
+
+  test("the command drafts, checks and tests a policy for a module's tools", async () => {
+    const parameters = { type: "object", properties: { to: { type: "string" } } };
+    writeFileSync(
+      join(app, "tools.mjs"),
+      `export default ${JSON.stringify([{ name: "send_email", parameters }])}`,
+    );
+    const forebear = (...args) => run(app, "npx", "--no-install", "forebear", ...args);
+    await forebear("init", "tools.mjs");
+    await forebear("check", "policy.mjs", "--tools", "tools.mjs");
+    expect(await forebear("test", "policy.test.yaml")).toMatch(/[1-9]\d* passed/);
+  });
+
+  test("the main entry names the package that it lacks", async () => {
+    await expect(run(app, process.execPath, "--import", "forebear", "-e", "")).rejects.toThrow(
+      /Cannot find package '@?langchain/,
+    );
+  });
+});
+
 // One app leaves LangChain's versions to npm and has TypeScript 5; the other has the checkout's versions.
 describe.each([
-  ["npm pack", () => [packed.tarball, "typescript@5.9"]],
+  [
+    "npm pack",
+    () => [packed.tarball, "langchain", "@langchain/core", "@langchain/langgraph", "zod", "typescript@5.9"],
+  ],
   [
     "a git URL",
     () => [
@@ -59,7 +109,7 @@ describe.each([
 
   beforeAll(async () => {
     await makeApp(app, [...packages(), atDevVersion("@types/node")]);
-    for (const [name, text] of Object.entries(README_FILES)) writeFileSync(join(app, name), text);
+    for (const [name, text] of Object.entries(APP_FILES)) writeFileSync(join(app, name), text);
   });
 
   test("it has the tarball's files, and brings no driver and no native code", () => {
@@ -70,8 +120,12 @@ describe.each([
     expect(["better-sqlite3", "pg"].filter((name) => existsSync(join(modules, name)))).toEqual([]);
   });
 
-  test.each(["app.mjs", "app.cjs"])("the README's integration runs as %s", async (file) => {
+  test.each(["app.mjs", "app.cjs"])("the smallest integration runs as %s", async (file) => {
     expect(JSON.parse(await node(file))).toEqual(GUARDED);
+  });
+
+  test("the README's example runs", async () => {
+    expect(await runExampleIn(app, "bills")).toMatch(STOPPED_AND_PAID);
   });
 
   const tsc = (...args) =>
@@ -139,8 +193,9 @@ describe.each([
 
   const HEAVY = ["@bufbuild/protobuf", "@grpc/grpc-js", "@langchain/core", "jose", "re2js", "tldts", "yaml"];
   test.each([
-    ["the README's integration", ["app.mjs"], ["@langchain/core"]],
+    ["the smallest integration", ["app.mjs"], ["@langchain/core"]],
     ["forebear/testing", ["--import", "forebear/testing", "-e", ""], ["@langchain/core"]],
+    ["forebear/core", ["--import", "forebear/core", "-e", ""], []],
     ["forebear/datalog", ["--import", "forebear/datalog", "-e", ""], []],
     ["forebear/tokens", ["--import", "forebear/tokens", "-e", ""], ["jose"]],
     ["forebear/remote", ["--import", "forebear/remote", "-e", ""], ["@bufbuild/protobuf", "@grpc/grpc-js"]],

@@ -1,0 +1,60 @@
+/** What `forebear/core` knows of LangChain. This file, and those that import it for that entry, load none of it. */
+
+import type { AsyncLocalStorage } from "node:async_hooks";
+import { InstrumentationError } from "../errors.js";
+import { currentScope, fatal } from "../session/scope.js";
+import type { ToJsonSchema } from "../toolset/list.js";
+import { settings } from "./settings.js";
+
+interface Adapter {
+  installHooks(): void;
+  isInstalled(): boolean;
+  /** Runs the body of a session. */
+  around<T>(body: () => T | Promise<T>): Promise<T>;
+  toJsonSchema: ToJsonSchema;
+}
+
+/** Filled in when the entry `forebear` is loaded. */
+export const loaded: { adapter?: Adapter } = {};
+
+const STORAGE = Symbol.for("ls:tracing_async_local_storage");
+const CONFIG = Symbol.for("lc:child_config");
+
+type Context = { extra?: { [CONFIG]?: { metadata?: { langgraph_node?: string } } } } | undefined;
+
+const UNGUARDED =
+  'A LangChain agent ran in a session of "forebear/core", which cannot check its tool calls. Import session from ' +
+  '"forebear", or call instrument({ langchain: false }) if you check each call yourself.';
+let isWatching = false;
+
+/** LangGraph enters each node through a global AsyncLocalStorage, which is there once the app has loaded it. */
+function refuseGraphs(): void {
+  const storage = (globalThis as { [STORAGE]?: AsyncLocalStorage<Context> })[STORAGE];
+  if (isWatching || !storage) return;
+  isWatching = true;
+  const run = storage.run.bind(storage);
+  storage.run = ((context: Context, ...rest: [() => never]) => {
+    const isNode = context?.extra?.[CONFIG]?.metadata?.langgraph_node !== undefined;
+    const scope = isNode && settings.langchain !== false ? currentScope() : undefined;
+    if (scope && !loaded.adapter?.isInstalled())
+      throw fatal(scope, new InstrumentationError("unguarded_graph", UNGUARDED));
+    return run(context, ...rest);
+  }) as typeof run;
+}
+
+/** Guards LangChain's agents in sessions or, where only `forebear/core` is loaded, refuses them. */
+export function guardLangChain(): void {
+  if (loaded.adapter) loaded.adapter.installHooks();
+  else refuseGraphs();
+}
+
+/** Without LangChain, a library's schema must convert itself, as those of zod 4.2 and ArkType do. */
+export const schemaAsJson: ToJsonSchema = (schema) => {
+  if (loaded.adapter) return loaded.adapter.toJsonSchema(schema);
+  const standard = (schema as { "~standard"?: { jsonSchema?: { input(options: object): unknown } } })[
+    "~standard"
+  ];
+  if (!standard) return schema;
+  if (!standard.jsonSchema) throw new Error("a tool's schema cannot be read; give it as JSON Schema");
+  return standard.jsonSchema.input({ target: "draft-07" });
+};

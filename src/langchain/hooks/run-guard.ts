@@ -22,7 +22,7 @@ import { checkLeavingCalls } from "./leaving-calls.js";
 import { guardNodes } from "./nodes.js";
 import { unsupportedVersion } from "./patch.js";
 import { Run } from "./run.js";
-import { type Graph, isAgentGraph, type Loop } from "./shapes.js";
+import { type Graph, isAgentGraph, type Loop, missingFrom } from "./shapes.js";
 
 const MAX_DEPTH = 8;
 
@@ -37,9 +37,8 @@ export function requireCustomGraphs(scope: Scope, what: string): void {
 
 function refusalOf(scope: Scope, loop: Loop): InstrumentationError | undefined {
   const { run: outer, depth } = ambientOf(scope);
-  if (typeof loop._first !== "function" || typeof loop._putCheckpoint !== "function") {
-    return unsupportedVersion("PregelLoop._first or _putCheckpoint");
-  }
+  const missing = missingFrom(loop);
+  if (missing) return unsupportedVersion(`PregelLoop.${missing}`);
   if (depth > MAX_DEPTH) {
     return new InstrumentationError(
       "delegation_too_deep",

@@ -1,6 +1,58 @@
+/**
+ * All that the adapter relies on in LangChain, LangGraph and Deep Agents beyond their documented API. A test holds
+ * each name here against the installed packages, and the adapter's other files against this one.
+ */
+
 import type { Message, ToolCall } from "../codec/messages.js";
 
-/* The parts of LangChain's and LangGraph's classes that the hooks rely on. Few of them are public. */
+/** The names that are read as keys or compared as values, and are no member of a type below. */
+export const PRIVATE_KEYS: readonly string[] = [
+  // Messages and tools
+  "langchain.message",
+  "lc_kwargs",
+  "lc_namespace",
+  "lc_direct_tool_output",
+  "lc_source",
+  "isCustomTool",
+  // The config of a running node
+  "ls:tracing_async_local_storage",
+  "lc:child_config",
+  "langgraph_node",
+  "langgraph_path",
+  "__pregel_task_id",
+  "__pregel_call",
+  "__pregel_scratchpad",
+  "__pregel_push",
+  "subgraphCounter",
+  "interruptCounter",
+  // Channels and what is written to them
+  "BinaryOperatorAggregate",
+  "DeltaChannel",
+  "LastValue",
+  "lg_name",
+  "__overwrite__",
+  "__interrupt__",
+  "__resume__",
+  "__error__",
+  "__no_writes__",
+  "branch:",
+  "join:",
+  // createAgent's nodes
+  "jumpTo",
+  "getState",
+  "setState",
+  "func",
+  // Deep Agents
+  "FilesystemMiddleware",
+  "/large_tool_results/",
+  "_summarizationEvent",
+  "lc_evicted_to",
+  "memoryContents",
+  "userMemory",
+  "projectMemory",
+  "skillsMetadata",
+  "pinnedSkills",
+];
 
 export interface Config {
   configurable?: Record<string, unknown>;
@@ -71,6 +123,35 @@ export interface Loop {
   /** Follows each change to the channels, with or without a checkpointer. */
   _putCheckpoint(metadata: Record<string, unknown>): unknown;
 }
+
+const LOOP: Record<keyof Loop, true> = {
+  input: true,
+  config: true,
+  nodes: true,
+  channels: true,
+  tasks: true,
+  status: true,
+  stop: true,
+  stream: true,
+  checkpoint: true,
+  checkpointMetadata: true,
+  checkpointPendingWrites: true,
+  checkpointer: true,
+  prevCheckpointConfig: true,
+  store: true,
+  cache: true,
+  output: true,
+  isNested: true,
+  isResuming: true,
+  tick: true,
+  putWrites: true,
+  _first: true,
+  _putCheckpoint: true,
+};
+
+/** A loop exists only while a graph runs, so that is when its shape is proven. */
+export const missingFrom = (loop: Loop): string | undefined =>
+  Object.keys(LOOP).find((name) => !(name in loop));
 
 export interface Graph {
   name?: string;

@@ -1,34 +1,41 @@
-import { MAX_DEPTH, tooDeep } from "./canonical.js";
+import { canonicalJson } from "./canonical.js";
 
 /**
  * A value's leaves and shape in one flat list. Comparing a value with its shadow notices any edit made in
- * place, and costs a pointer comparison per leaf, however long its strings are.
+ * place, and costs a pointer comparison per leaf, however long its strings are. Bytes can change, so they are compared.
  */
 export type Shadow = readonly unknown[];
 
 const LIST = Symbol("list");
 const OBJECT = Symbol("object");
+const BYTES = Symbol("bytes");
 const END = Symbol("end");
+/** What lies deeper than this is kept as its text, so that the depth of a value costs no stack. */
+const MAX_DEPTH = 500;
+const TEXT = Symbol("text");
 const DIFFERS = -1;
 
 /** What an object holds outside its enumerable properties. */
 function hiddenContent(value: object): unknown {
   if (value instanceof Error) return [value.name, value.message, Object.entries(value)];
   if (value instanceof Map || value instanceof Set) return [...value];
-  if (value instanceof Date) return value.getTime();
-  return ArrayBuffer.isView(value)
-    ? Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString("latin1")
-    : undefined;
+  return value instanceof Date ? value.getTime() : undefined;
 }
+
+const bytesOf = ({ buffer, byteOffset, byteLength }: ArrayBufferView): Buffer =>
+  Buffer.from(buffer, byteOffset, byteLength);
+
+const hiddenOrItself = (value: object): unknown => hiddenContent(value) ?? value;
 
 function cast(value: unknown, shadow: unknown[], depth: number): void {
   if (typeof value !== "object" || value === null) return void shadow.push(value);
-  if (depth > MAX_DEPTH) throw tooDeep();
+  if (depth > MAX_DEPTH) return void shadow.push(TEXT, canonicalJson(value, hiddenOrItself));
   if (Array.isArray(value)) {
     shadow.push(LIST, value.length);
     for (const item of value) cast(item, shadow, depth + 1);
     return;
   }
+  if (ArrayBuffer.isView(value)) return void shadow.push(BYTES, Buffer.from(bytesOf(value)));
   shadow.push(OBJECT);
   const hidden = value.constructor === Object ? undefined : hiddenContent(value);
   if (hidden !== undefined) return cast(hidden, shadow, depth + 1);
@@ -43,6 +50,8 @@ function cast(value: unknown, shadow: unknown[], depth: number): void {
 function compare(value: unknown, shadow: Shadow, start: number): number {
   if (Object.is(shadow[start], value)) return start + 1;
   if (typeof value !== "object" || value === null) return DIFFERS;
+  if (shadow[start] === TEXT)
+    return shadow[start + 1] === canonicalJson(value, hiddenOrItself) ? start + 2 : DIFFERS;
   if (Array.isArray(value)) {
     if (shadow[start] !== LIST || shadow[start + 1] !== value.length) return DIFFERS;
     let position = start + 2;
@@ -50,6 +59,10 @@ function compare(value: unknown, shadow: Shadow, start: number): number {
       position = compare(value[i], shadow, position);
     return position;
   }
+  if (ArrayBuffer.isView(value))
+    return shadow[start] === BYTES && bytesOf(value).equals(shadow[start + 1] as Buffer)
+      ? start + 2
+      : DIFFERS;
   if (shadow[start] !== OBJECT) return DIFFERS;
   let position = start + 1;
   const hidden = value.constructor === Object ? undefined : hiddenContent(value);

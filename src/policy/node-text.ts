@@ -9,7 +9,7 @@ export const ATTACHMENT = "forebear:attachment";
 
 const UNATTRIBUTED = "unattributed external input";
 /** These say how a block is encoded, and nothing of its own. */
-const FORMAT_KEY = /^s:(type|source_type|mime_?type|media_type|cache_control)$/i;
+const FORMAT_KEY = /^s:(type|source_type|mime_?type|media_type|cache_control|sha256)$/i;
 
 /** A block is the message's own text, or is attached to it: a file, an image, a result. */
 export interface Block {

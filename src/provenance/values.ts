@@ -58,8 +58,18 @@ export const itemsOf = (value: object): unknown[] =>
 
 /** The strings anywhere in `value`, and the other leaves that pass `alsoKeep`. */
 export function textsIn(value: unknown, alsoKeep?: (leaf: unknown) => boolean): string[] {
-  if (isObject(value)) return itemsOf(value).flatMap((item) => textsIn(item, alsoKeep));
-  return typeof value === "string" || alsoKeep?.(value) ? [String(value)] : [];
+  const texts: string[] = [];
+  const seen = new Set<object>();
+  for (const pending = [value]; pending.length > 0; ) {
+    const next = pending.pop();
+    if (!isObject(next)) {
+      if (typeof next === "string" || alsoKeep?.(next)) texts.push(String(next));
+    } else if (!seen.has(next)) {
+      seen.add(next);
+      for (const item of itemsOf(next).reverse()) pending.push(item);
+    }
+  }
+  return texts;
 }
 
 /** Too long to be a word such as "billing", which two conversations may well both hold. */

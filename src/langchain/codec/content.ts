@@ -4,7 +4,8 @@ import { isObject, isString } from "../../lib/option-rules.js";
 import { withFields } from "../../lib/with-fields.js";
 import type { Message, ToolCall } from "./messages.js";
 import { canonicalJson } from "../../lib/canonical.js";
-import { metadataWithoutMark } from "./mark.js";
+import { hashesMedia, metadataWithoutMark } from "./mark.js";
+import { withMediaHashed } from "./media.js";
 
 const ROLES: Readonly<Record<string, Role>> = { human: "user", system: "system", ai: "llm" };
 
@@ -95,6 +96,7 @@ const agentOf = (message: Message): string => (isString(message.name) && message
 
 export function messageContent(message: Message): NodeContent {
   const fields = projection(message);
+  if (Array.isArray(fields.content) && hashesMedia(message)) fields.content = withMediaHashed(fields.content);
   const content: NodeContent = {
     text: isString(fields.content) ? fields.content : canonicalJson(fields.content),
     agent: agentOf(message),

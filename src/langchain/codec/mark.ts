@@ -1,11 +1,17 @@
-import { isObject, isString } from "../../lib/option-rules.js";
+import { fieldsOf, isObject, isString } from "../../lib/option-rules.js";
 import { withFields } from "../../lib/with-fields.js";
 import type { Mark, Standing } from "../../provenance/codec.js";
+import { hasLargeMedia } from "./media.js";
 import { copyMessage, type Message, replaceFields } from "./messages.js";
 
 const KEY = "sasy";
 
 export const hasMark = (message: Message): boolean => message.response_metadata?.[KEY] !== undefined;
+
+/** Whether the message's record has hashes in place of large media. Under a mark that does not say so, it has them whole. */
+export const hashesMedia = (message: Message): boolean =>
+  hasLargeMedia(message) &&
+  (!hasMark(message) || fieldsOf(message.response_metadata?.[KEY]).media === "sha256");
 
 export function readMark(message: Message): Mark | undefined {
   const mark = message.response_metadata?.[KEY];
@@ -29,6 +35,7 @@ export function writeMark(message: Message, given: Mark | undefined): void {
   const { node, origin, standing } = given;
   const { tool, ...own } = standing;
   const mark: Record<string, unknown> = { version: 1, node, origin };
+  if (hashesMedia(message)) mark.media = "sha256";
   if (tool) mark.tool = { ...tool };
   if (Object.keys(own).length > 0) mark.forebear = own;
   replaceFields(message, { response_metadata: withFields(message.response_metadata, { [KEY]: mark }) });

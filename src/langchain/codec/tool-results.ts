@@ -23,15 +23,18 @@ export function errorMessage({ id, name }: Call, content: string, artifact?: unk
 export const denialMessage = (call: Call, decision: Decision): Message =>
   errorMessage(call, denialText(decision), { forebear: shownDenial(decision) });
 
+/** No app puts a message deeper, and an outsider's data must not use up the stack. */
+const MAX_DEPTH = 100;
+
 /** `value` itself, unless it holds a marked message. */
-function withoutMarks(value: unknown, seen = new Map<unknown, unknown>()): unknown {
+function withoutMarks(value: unknown, seen = new Map<unknown, unknown>(), depth = 0): unknown {
   if (isMessage(value)) return withoutMark(value);
-  if (!Array.isArray(value) && !isPlainObject(value)) return value;
+  if (depth > MAX_DEPTH || (!Array.isArray(value) && !isPlainObject(value))) return value;
   if (seen.has(value)) return seen.get(value);
   seen.set(value, value);
   let copy: Record<string, unknown> | undefined;
   for (const [key, item] of Object.entries(value)) {
-    const unmarked = withoutMarks(item, seen);
+    const unmarked = withoutMarks(item, seen, depth + 1);
     if (!Object.is(unmarked, item))
       (copy ??= Object.assign(Array.isArray(value) ? [] : {}, value as never))[key] = unmarked;
   }

@@ -1,0 +1,95 @@
+import { hash, randomBytes } from "node:crypto";
+import { load } from "@langchain/core/load";
+import { Command, MemorySaver } from "@langchain/langgraph";
+import { createMiddleware, HumanMessage, ToolMessage } from "langchain";
+import { describe, expect, it } from "vitest";
+import { z } from "zod";
+import { engine } from "../support/engine.js";
+import { ask, inOrder, markOf, PUBLISH, policy, READ, world } from "../support/world.js";
+
+const bytes = randomBytes(70_000);
+const base64 = bytes.toString("base64");
+const picture = (block) => new HumanMessage({ content: [{ type: "text", text: "Look" }, block] });
+const publishAfter = (w, history) =>
+  w.run(() => w.agent(inOrder(PUBLISH)).invoke({ messages: [...history, new HumanMessage("publish")] }));
+
+describe("large media", () => {
+  it.each([
+    ["bytes", { type: "image", mimeType: "image/png", data: new Uint8Array(bytes) }, bytes],
+    ["base64", { type: "image", mimeType: "image/png", data: base64 }, base64],
+    ["Anthropic's source", { type: "document", source: { type: "base64", data: base64 } }, base64],
+    [
+      "a data URL",
+      { type: "image_url", image_url: { url: `data:image/png;base64,${base64}` } },
+      `data:image/png;base64,${base64}`,
+    ],
+  ])("as %s are recorded by their hash, and keep their node in a checkpoint", async (_, block, data) => {
+    const w = world();
+    const agent = w.agent(["A cat.", PUBLISH, "Done."], { checkpointer: new MemorySaver() });
+    const { messages } = await w.run(() => agent.invoke({ messages: [picture(block)] }, w.thread));
+    await w.run(() => agent.invoke(ask("publish"), w.thread));
+    expect(w.verdicts()).toEqual(["allow"]);
+    expect(messages[0].content[1]).toEqual(block);
+    const node = (await w.graph()).of(messages[0]);
+    expect(node.content.text).toContain(hash("sha256", data));
+    expect(JSON.stringify(node).length).toBeLessThan(2000);
+  });
+
+  it("do not include a long text, which rules must be able to read", async () => {
+    const w = world();
+    const file = { type: "file", mimeType: "text/plain", data: "word ".repeat(20_000) };
+    const { messages } = await w.run(() => w.agent(["Read."]).invoke({ messages: [picture(file)] }));
+    expect((await w.graph()).of(messages[0]).content.text).toContain(file.data);
+  });
+
+  it("lose their mark when one byte is changed in place", async () => {
+    const w = world();
+    const data = new Uint8Array(bytes);
+    const { messages } = await w.run(() =>
+      w.agent(["A cat."]).invoke({ messages: [picture({ type: "image", data })] }),
+    );
+    await publishAfter(w, messages);
+    data[50_000]! ^= 1;
+    await publishAfter(w, messages);
+    expect(w.verdicts()).toEqual(["allow", "unattributed"]);
+  });
+
+  it("still verify under an older mark, whose record has them whole", async () => {
+    const w = world();
+    const text = `[{"s:data":"${base64}","s:type":"image"}]`;
+    const metadata = `{"s:additional_kwargs":{},"s:content":${text},"s:id":"m1","s:name":null,"s:response_metadata":{},"s:type":"human"}`;
+    const bound = await engine.bind({ id: w.id, policy, named: true, facts: [] });
+    const [node] = await bound.resolve([
+      { alias: "first", content: { text, agent: "langchain", role: "user", metadata }, inputs: [] },
+    ]);
+    const response_metadata = { sasy: { version: 1, node, origin: "first" } };
+    const old = new HumanMessage({ id: "m1", content: [{ type: "image", data: base64 }], response_metadata });
+    const { messages } = await publishAfter(w, [old]);
+    await publishAfter(w, await load(JSON.stringify(messages)));
+    expect(w.verdicts()).toEqual(["allow", "allow"]);
+    expect(markOf(messages[0])).toEqual(response_metadata.sasy);
+  });
+});
+
+describe("a result of 20,000 levels", () => {
+  const deep = () => JSON.parse(`${'{"a":['.repeat(10_000)}"what an outsider wrote"${"]}".repeat(10_000)}`);
+  const answer = ({ toolCallId }, fields) =>
+    new ToolMessage({ tool_call_id: toolCallId, content: "Read.", ...fields });
+
+  it.each([
+    ["text", () => `${"[".repeat(20_000)}${"]".repeat(20_000)}`],
+    ["a value", deep],
+    ["a block", (runtime) => answer(runtime, { content: [{ type: "json", json: deep() }] })],
+    ["metadata", (runtime) => answer(runtime, { response_metadata: deep() })],
+    ["state", (runtime) => new Command({ update: { notes: deep(), messages: [answer(runtime, {})] } })],
+  ])("as %s taints, and the session goes on", async (_, result) => {
+    const w = world({ strict: true });
+    const tools = [w.define("read_secret", (_args, runtime) => result(runtime))];
+    const middleware = [
+      createMiddleware({ name: "notes", stateSchema: z.object({ notes: z.any().optional() }) }),
+    ];
+    await w.run(() => w.agent([READ, PUBLISH, "Done."], { tools, middleware }).invoke(ask()));
+    await w.run(() => w.agent([{ name: "read_public" }, PUBLISH, "Done."]).invoke(ask()));
+    expect([...w.verdicts("read_public"), ...w.verdicts()]).toEqual(["allow", "tainted", "tainted"]);
+  });
+});

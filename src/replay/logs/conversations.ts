@@ -67,7 +67,7 @@ class MessageFile {
         ...[at(value, "input") && at(value, "output")].flat().filter(looksLikeMessage),
       ];
       conversation.messages = [...systemPromptIn(value), ...readList(items, place, this.#skipped)];
-      if (isState) this.#states.push({ conversation, step: Number(at(value, "metadata.step")) });
+      if (isState) this.#states.push({ conversation, step: Number(textAt(value, "metadata.step")) });
       else yield conversation;
     } else if (!this.#addLine(value, place)) {
       this.#skip(value, place);

@@ -2,7 +2,16 @@ import { readMark } from "../../langchain/codec/mark.js";
 import { isPlainObject } from "../../lib/json.js";
 import type { Role } from "../../policy/graph-view.js";
 import { ATTACHMENT } from "../../policy/node-text.js";
-import { at, type Fields, firstAt, type Message, type RequestedCall, readCall, textAt } from "./message.js";
+import {
+  at,
+  type Fields,
+  firstAt,
+  type Message,
+  optionalText,
+  type RequestedCall,
+  readCall,
+  textAt,
+} from "./message.js";
 import { contentOf, type Part, readInvocation, readPart, readResult } from "./parts.js";
 
 /** The providers' roles, LangChain's types, and LangChain's class names less "Message". */
@@ -28,7 +37,10 @@ const roleOf = (kind: string): Role | undefined =>
 /** Takes off the wrapper of a LangChain stored message (`data`) or serialized one (`kwargs`). */
 function unwrap(value: Fields): { kind: string | undefined; fields: Fields } {
   if (value.type === "constructor" && Array.isArray(value.id) && isPlainObject(value.kwargs)) {
-    return { kind: textAt(value.kwargs, "role") ?? String(value.id.at(-1)), fields: value.kwargs };
+    return {
+      kind: textAt(value.kwargs, "role") ?? optionalText(value.id.at(-1)) ?? "",
+      fields: value.kwargs,
+    };
   }
   const fields = isPlainObject(value.data) && !("role" in value) ? value.data : value;
   return { kind: textAt(fields, "role") ?? textAt(value, "type"), fields };

@@ -47,7 +47,7 @@ function readAttributes(given: unknown): Attributes {
   if (Array.isArray(given)) {
     const valueOf = (pair: unknown): unknown =>
       at(pair, "value.stringValue") ?? plainValue(at(pair, "value"));
-    return new Map(given.map((pair) => [String(at(pair, "key")), valueOf(pair)]));
+    return new Map(given.map((pair) => [textAt(pair, "key") ?? "", valueOf(pair)]));
   }
   const attributes: Attributes = new Map(isPlainObject(given) ? Object.entries(given) : []);
   for (const [name, value] of attributes) {

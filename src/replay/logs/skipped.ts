@@ -1,4 +1,5 @@
 import { isPlainObject } from "../../lib/json.js";
+import { type Json, stringify } from "../../policy/functors/json-text.js";
 import type { Place } from "../input/input-error.js";
 import { textAt } from "./message.js";
 
@@ -11,7 +12,7 @@ export interface SkippedKind extends Place {
 const MAX_KINDS = 20;
 
 export function describeRecord(value: unknown): string {
-  if (!isPlainObject(value)) return `a value such as ${JSON.stringify(value).slice(0, 40)}`;
+  if (!isPlainObject(value)) return `a value such as ${stringify(value as Json).slice(0, 40)}`;
   const type = textAt(value, "type");
   if (type !== undefined) return `a record of the type ${JSON.stringify(type.slice(0, 40))}`;
   return `an object with the keys ${Object.keys(value).slice(0, 8).join(", ") || "(none)"}`;

@@ -1,3 +1,5 @@
+import { optionalText } from "./message.js";
+
 /** One step of a trace, whichever tracer wrote it. Its payloads are still as the log has them. */
 export interface RawSpan {
   id: string | undefined;
@@ -31,7 +33,8 @@ export const THREAD_KEYS = [
 
 /** Milliseconds since 1970, or undefined. A date with no zone is in UTC. */
 export function timeOf(value: unknown): number | undefined {
-  if (Array.isArray(value)) return Number(value[0]) * 1e3 + Number(value[1]) / 1e6;
+  if (Array.isArray(value))
+    return Number(optionalText(value[0])) * 1e3 + Number(optionalText(value[1])) / 1e6;
   if (typeof value !== "number" && typeof value !== "string") return undefined;
   let time = Number(value);
   if (Number.isFinite(time)) {

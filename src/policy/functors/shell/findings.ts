@@ -47,6 +47,9 @@ function listsNames(node: SyntaxNode | undefined): boolean {
   );
 }
 
+/** The parser reads a text once more for each substitution around it. */
+const parsingWork = (text: string): number => text.length * text.split(/[$<>]\(/).length;
+
 /** One walk over a command, in the order of its text. */
 class Survey {
   readonly findings: Finding[] = [];
@@ -76,7 +79,7 @@ class Survey {
   }
 
   #script(text: string, { inLoop }: Scope): void {
-    this.#spend(text.length);
+    this.#spend(parsingWork(text));
     this.#visit(loadUnbash().parse(text), { variables: new Map(), inLoop });
   }
 
@@ -122,7 +125,8 @@ class Survey {
     this.#report("unparsed", detail);
     const inside = [node];
     for (const each of inside) {
-      this.#spend(0);
+      // A word's parts are parsed only now.
+      this.#spend(each.type === "Word" ? parsingWork(each.text) : 0);
       if (each.type === "Script" || each.type === "Statement") this.#next([() => this.#visit(each, scope)]);
       else loadUnbash().forEachChild(each, (child) => inside.push(child));
     }

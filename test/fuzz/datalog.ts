@@ -1,9 +1,11 @@
+import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { compilePolicy, PolicyError } from "forebear";
 import { evaluate } from "forebear/datalog";
-import { expect, test } from "vitest";
-import { cases, Random } from "../datalog/random.js";
-import { call, Harness } from "./harness.js";
+import { compileRegex } from "../../src/datalog/regex.js";
+import type { Random } from "../datalog/random.js";
+import { call, Harness } from "../policy/harness.js";
+import { attempt, textOf, wordsOf } from "./generate.js";
 
 const PROGRAM = `
   .type Id <: symbol  .type Either = Id | symbol  .type List = [head: number, tail: List]
@@ -73,47 +75,40 @@ function outcome(text: string, work: () => unknown): string {
   } catch (error) {
     if (!(error instanceof PolicyError)) throw new Error(`Not a PolicyError for:\n${text}`, { cause: error });
     const { diagnostics, code } = error as PolicyError;
-    for (const { line, column } of diagnostics)
-      expect(Math.min(line, column), text).toBeGreaterThanOrEqual(1);
+    for (const { line, column } of diagnostics) assert(Math.min(line, column) >= 1, text);
     return code;
   }
 }
 
-const LIMITS = { maxRows: 2000, timeoutMs: 200 };
+const LIMITS = { maxRows: 2000, maxSteps: 1_000_000 };
 
-test("a damaged program evaluates or throws PolicyError", () => {
-  const outcomes = new Set<string>();
-  for (let seed = 1; seed <= cases(2000); seed++) {
-    const text = mutate(PROGRAM, new Random(seed));
-    outcomes.add(outcome(text, () => evaluate(text, {}, LIMITS)));
-  }
-  expect([...outcomes]).toEqual(
-    expect.arrayContaining(["ok", "syntax", "undeclared", "type", "ungrounded", "arity"]),
-  );
-}, 600_000);
-
-test("a damaged policy compiles, lints and decides, or throws PolicyError", () => {
-  const outcomes = new Set<string>();
-  for (let seed = 1; seed <= cases(1200); seed++) {
-    const random = new Random(seed);
-    const text = mutate(random.chance(85) ? POLICY : random.pick(SHIPPED), random);
-    const work = () => {
-      const session = new Harness(compilePolicy(text, { limits: LIMITS }));
-      const request = session.request(session.result("read", '{"k":"v"}'));
-      return [session.policy.warnings, session.check(call("send", { n: 1 }), request)];
-    };
-    outcomes.add(outcome(text, work));
-  }
-  expect([...outcomes]).toEqual(expect.arrayContaining(["ok", "syntax", "undeclared", "type", "ungrounded"]));
-}, 600_000);
-
-test("random tokens give only PolicyError", () => {
+/** A damaged program evaluates or throws PolicyError. */
+export function programs(random: Random): string {
   const pieces = [...piecesOf(PROGRAM + POLICY), ...ODD_PIECES];
-  const outcomes = new Set<string>();
-  for (let seed = 1; seed <= cases(1000); seed++) {
-    const random = new Random(seed);
-    const text = random.some(0, 30, () => random.pick(pieces)).join(random.pick(["", " "]));
-    outcomes.add(outcome(text, () => compilePolicy(text)));
-  }
-  expect(outcomes).toContain("syntax");
-}, 600_000);
+  const text = random.chance(70) ? mutate(PROGRAM, random) : textOf(random, pieces);
+  return outcome(text, () => evaluate(text, {}, LIMITS));
+}
+
+/** A damaged policy compiles, lints and decides, or throws PolicyError. */
+export function policies(random: Random): string {
+  const text = mutate(random.chance(90) ? POLICY : random.pick(SHIPPED), random);
+  return outcome(text, () => {
+    const session = new Harness(compilePolicy(text, { limits: LIMITS }));
+    const request = session.request(session.result("read", '{"k":"v"}'));
+    return [session.policy.warnings, session.check(call("send", { n: 1 }), request)];
+  });
+}
+
+const SYNTAX = wordsOf(
+  String.raw`a b é . * + ? | ( ) (?: (?= (?i) [ [^ ] - {2} {1,} \s \S \b \1 \p{L} \Q \ [:alpha:] ^ $`,
+);
+
+/** A pattern is refused with a reason, or can be matched. */
+export function patterns(random: Random): string {
+  const pattern = textOf(random, SYNTAX, 5000);
+  return attempt(
+    () =>
+      String(compileRegex(pattern, "whole")(random.some(0, 3, () => random.pick(["a", "b", "é"])).join(""))),
+    (error) => /^Invalid regular expression|regular expression too long/.test(error.message),
+  );
+}

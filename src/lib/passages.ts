@@ -18,17 +18,66 @@ const BREAK = new RegExp(String.raw`\s+|\\n|${UNSPACED}`, "gu");
 const wordsOf = (text: string): RegExpExecArray[] =>
   [...text.matchAll(WORD)].filter(([word]) => !word.startsWith("\\"));
 
+/** A hash of each `length` words in a row. */
+function windowHashes(words: readonly RegExpExecArray[], length: number): Int32Array {
+  const each = Int32Array.from(words, ([word]) => {
+    let hash = 0;
+    for (let at = 0; at < word.length; at++) hash = Math.imul(hash ^ word.charCodeAt(at), 0x01000193);
+    return hash;
+  });
+  return each.subarray(0, Math.max(0, words.length + 1 - length)).map((_, first) => {
+    let hash = 0;
+    for (let at = first; at < first + length; at++)
+      hash = Math.imul(hash ^ (hash >>> 15), 0x85ebca6b) + each[at]!;
+    return hash;
+  });
+}
+
+/** Four bytes for each word of a text, by which `Passages` can tell without reading it again what it may share. */
+export class Fingerprint {
+  readonly windowLength: number;
+  /** In ascending order. */
+  readonly hashes: Int32Array;
+
+  constructor(text: string) {
+    const words = wordsOf(text);
+    this.windowLength = Math.min(WINDOW, words.length);
+    this.hashes = windowHashes(words, this.windowLength).sort();
+  }
+
+  has(hash: number): boolean {
+    let low = 0;
+    for (let high = this.hashes.length; low < high; ) {
+      const middle = (low + high) >>> 1;
+      if (this.hashes[middle]! < hash) low = middle + 1;
+      else high = middle;
+    }
+    return this.hashes[low] === hash;
+  }
+}
+
 export class Passages {
   readonly #text: string;
   readonly #words: RegExpExecArray[];
   readonly #vocabulary: Set<string>;
   /** By window length: where each window of words starts. */
   readonly #windows = new Map<number, Map<string, number[]>>();
+  /** The same by the window's hash, with its extent in the text. */
+  readonly #hashed = new Map<number, Map<number, Span[]>>();
 
   constructor(text: string) {
     this.#text = text;
     this.#words = wordsOf(text);
     this.#vocabulary = new Set(this.#words.map(([word]) => word));
+  }
+
+  /** False if each word that this text shares with the other is in a span that fails `matters`. */
+  mayShare(other: Fingerprint, matters: (span: Span) => boolean): boolean {
+    const own = this.#hashedOf(other.windowLength);
+    const counts = (hash: number): boolean => own.get(hash)?.some(matters) ?? false;
+    if (other.hashes.length < own.size) return other.hashes.some(counts);
+    for (const hash of own.keys()) if (other.has(hash) && counts(hash)) return true;
+    return false;
   }
 
   /** The passages of this text that `other` has too. */
@@ -54,6 +103,19 @@ export class Passages {
       const breaks = this.#text.slice(span.start, span.end).match(BREAK)?.length ?? 0;
       return last - first + 1 >= words.length || breaks >= MIN_BREAKS ? [span] : [];
     });
+  }
+
+  #hashedOf(length: number): Map<number, Span[]> {
+    let windows = this.#hashed.get(length);
+    if (windows) return windows;
+    this.#hashed.set(length, (windows = new Map()));
+    if (length === 0) return windows;
+    for (const [first, hash] of windowHashes(this.#words, length).entries()) {
+      const last = this.#words[first + length - 1]!;
+      const span = { start: this.#words[first]!.index, end: last.index + last[0].length };
+      if (!windows.get(hash)?.push(span)) windows.set(hash, [span]);
+    }
+    return windows;
   }
 
   #windowsOf(length: number): Map<string, number[]> {

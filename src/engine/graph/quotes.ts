@@ -1,4 +1,4 @@
-import { Passages } from "../../lib/passages.js";
+import { Fingerprint, Passages, type Span } from "../../lib/passages.js";
 import type { GraphNode } from "../../policy/graph-view.js";
 import { readNotes } from "../../policy/node-notes.js";
 import { isFromUser, isUnattributed, textsOf } from "../../policy/node-text.js";
@@ -18,6 +18,9 @@ function shortestQuote(node: GraphNode): number | undefined {
   return metadata?.includes('"s:lc_source":') ? 0 : LONG_PASSAGE_BYTES;
 }
 
+/** What is kept of each node, so that a later turn reads only those that may share words with its text. */
+const summaries = new WeakMap<GraphNode, { shortest: number | undefined; fingerprint?: Fingerprint }>();
+
 /**
  * The passages of `text` that a model, middleware or a declared source wrote before any user did. `nodes` are in
  * recording order.
@@ -26,11 +29,19 @@ export function findQuotes(nodes: readonly GraphNode[], text: string): Quote[] {
   const passages = new Passages(text);
   const size = Buffer.byteLength(text);
   const isClaimed = new Uint8Array(text.length);
+  const isOpen = ({ start, end }: Span): boolean => {
+    for (let at = start; at < end; at++) if (!isClaimed[at]) return true;
+    return false;
+  };
   const quotes: Quote[] = [];
   for (const node of nodes) {
-    const shortest = shortestQuote(node);
+    let summary = summaries.get(node);
+    if (!summary) summaries.set(node, (summary = { shortest: shortestQuote(node) }));
+    const { shortest } = summary;
     if (shortest === undefined || size < shortest) continue;
-    for (const span of passages.sharedWith(textsOf(node).at(-1) ?? "")) {
+    const other = textsOf(node).at(-1) ?? "";
+    if (!passages.mayShare((summary.fingerprint ??= new Fingerprint(other)), isOpen)) continue;
+    for (const span of passages.sharedWith(other)) {
       if (Buffer.byteLength(text.slice(span.start, span.end)) < shortest) continue;
       for (let start = span.start, end = start; start < span.end; start = ++end) {
         while (end < span.end && !isClaimed[end]) isClaimed[end++] = 1;

@@ -9,8 +9,9 @@ import { normalizeHost, trimEnd, urlHost } from "./url.js";
 export const UNSPACED = String.raw`[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{sc=Hangul}\p{sc=Thai}]`;
 export const WORD = String.raw`[[\p{L}\p{N}\p{M}_]--${UNSPACED}]`;
 
-/** A stretch without a blank, quote or angle bracket that has a dot or a colon. No mention lies outside one. */
-const STRETCH = /(?<![^\s<>"])[^\s<>".:\u3002\uff0e\uff61]*[.:\u3002\uff0e\uff61][^\s<>"]+/g;
+/** A stretch has no blank, quote or angle bracket. Each mention lies in one that has such a dot or colon. */
+const INNER_DOT = /[.:\u3002\uff0e\uff61][^\s<>"]+/g;
+const ENDS_STRETCH = /[\s<>"]/;
 const MAY_MENTION = /[.\u3002\uff0e\uff61].|:[/\\]|https?:/i;
 /** The patterns below need stack for each character that they repeat over. */
 const MAX_STRETCH = 500_000;
@@ -145,10 +146,25 @@ function* addressesIn(stretch: string, offset: number): Iterable<Mention> {
   }
 }
 
+function stretchStart(text: string, within: number): number {
+  let start = within;
+  while (start > 0 && !ENDS_STRETCH.test(text.charAt(start - 1))) start--;
+  return start;
+}
+
+/** The stretch around a position, with the character before it. Alone, it has the mentions that it has in `text`. */
+export function stretchAt(text: string, within: number): string {
+  let end = within;
+  while (end < text.length && !ENDS_STRETCH.test(text.charAt(end))) end++;
+  return text.slice(Math.max(0, stretchStart(text, within) - 1), end);
+}
+
 /** Throws `Unreadable` rather than leave one out. */
 export function findMentions(text: string): Mention[] {
   const mentions: Mention[] = [];
-  for (const { 0: stretch, index } of text.matchAll(STRETCH)) {
+  for (const { 0: rest, index: dot } of text.matchAll(INNER_DOT)) {
+    const index = stretchStart(text, dot);
+    const stretch = text.slice(index, dot + rest.length);
     if (!MAY_MENTION.test(stretch)) continue;
     if (stretch.length > MAX_STRETCH)
       throw new Unreadable(`has over ${MAX_STRETCH} characters without a blank`);

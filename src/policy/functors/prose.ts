@@ -3,7 +3,7 @@ import { Unreadable } from "../../datalog/values.js";
 import { comparableEmail } from "./email.js";
 import { readable } from "./json-text.js";
 import { linksAmong } from "./links.js";
-import { findMentions, type Mention, PATH_START, UNSPACED, WORD } from "./mentions.js";
+import { findMentions, type Mention, PATH_START, stretchAt, UNSPACED, WORD } from "./mentions.js";
 import { asciiLower } from "./strings.js";
 import { comparableUrl, urlHostname } from "./url.js";
 
@@ -21,6 +21,7 @@ const MAX_SEARCH_WORK = 100_000_000;
 const WORD_PART = /[\p{L}\p{N}\p{M}]{1,50000}/gu;
 const SENTENCE_GOES_ON = new RegExp(String.raw`${UNSPACED}|\p{Emoji_Presentation}`, "gv");
 const MAX_READINGS = 32;
+const SHORT_TEXT = 500;
 
 function matchesAt(pattern: RegExp, text: string, position: number): boolean {
   pattern.lastIndex = position;
@@ -46,6 +47,18 @@ function usualReadingsOf(written: string): string[] {
 const urlsOf = (written: readonly string[]): Set<string> =>
   new Set(Array.from(new Set(written), comparableUrl));
 
+const writtenUrls = (mentions: readonly Mention[]): string[] =>
+  mentions.filter(({ form }) => form !== "email").map(({ written }) => written);
+
+/** What looks like the sentence's punctuation may be part of a URL, as in /wiki/Apple_Inc. */
+const readingsIn = (text: string, mentions: readonly Mention[]): Set<string> =>
+  urlsOf([
+    ...writtenUrls(mentions)
+      .flatMap((written) => [written, written.replaceAll("&amp;", "&")])
+      .flatMap(readingsOf),
+    ...(text.match(/https?:\/\/[^\s<>"]+/g) ?? []),
+  ]);
+
 function decodePart(part: string): string {
   try {
     return decodeURIComponent(part);
@@ -57,6 +70,7 @@ function decodePart(part: string): string {
 /** A text to search. Each view of it is computed on first use, and throws `Unreadable` if that is too much work. */
 export class Prose {
   readonly #text: string;
+  #flowing: string | undefined;
   #folded: string | undefined;
   #found: readonly Mention[] | Unreadable | undefined;
   #urls: ReadonlySet<string> | undefined;
@@ -70,7 +84,7 @@ export class Prose {
   }
 
   get #unbroken(): string {
-    return this.#text.replace(/\\[nrt]/g, " ");
+    return (this.#flowing ??= this.#text.includes("\\") ? this.#text.replace(/\\[nrt]/g, " ") : this.#text);
   }
 
   get #mentions(): readonly Mention[] {
@@ -84,13 +98,9 @@ export class Prose {
     return this.#found;
   }
 
-  get #writtenUrls(): string[] {
-    return this.#mentions.filter(({ form }) => form !== "email").map(({ written }) => written);
-  }
-
   /** All that could be meant as a URL, also a file name such as `notes.md`. For finding out who wrote one. */
   get urls(): ReadonlySet<string> {
-    return (this.#urls ??= urlsOf(this.#writtenUrls.flatMap(usualReadingsOf)));
+    return (this.#urls ??= urlsOf(writtenUrls(this.#mentions).flatMap(usualReadingsOf)));
   }
 
   get hosts(): ReadonlySet<string> {
@@ -123,13 +133,13 @@ export class Prose {
 
   /** True if `url`, in its comparable form, is a reading of a URL here. Slack and HTML write `&` as `&amp;`. */
   hasUrl(url: string): boolean {
-    // What looks like the sentence's punctuation may be part of the URL, as in /wiki/Apple_Inc.
-    this.#readings ??= urlsOf([
-      ...this.#writtenUrls
-        .flatMap((written) => [written, written.replaceAll("&amp;", "&")])
-        .flatMap(readingsOf),
-      ...(this.#unbroken.match(/https?:\/\/[^\s<>"]+/g) ?? []),
-    ]);
+    // A link is mostly given as it was written, and then the rest of a long page need not be read.
+    const at = this.#unbroken.indexOf(url);
+    if (at >= 0 && this.#unbroken.length > SHORT_TEXT) {
+      const stretch = stretchAt(this.#unbroken, at);
+      if (stretch.length <= SHORT_TEXT && readingsIn(stretch, findMentions(stretch)).has(url)) return true;
+    }
+    this.#readings ??= readingsIn(this.#unbroken, this.#mentions);
     return this.#readings.has(url);
   }
 

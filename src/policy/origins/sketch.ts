@@ -4,29 +4,29 @@
  */
 
 const BITS_PER_CHARACTER = 3;
-const PROBES = 3;
 const MAX_HASHES = 32;
 const BACKSLASH = 92;
 const HEX = /^[\da-f]{4}$/i;
+const STRIDE = 4096;
 
-const isLetterOrDigit = (code: number): boolean => (code >= 97 && code <= 122) || (code >= 48 && code <= 57);
+/** By ASCII code, the letter in lower case or the digit, else 0. */
+const FOLDED = Uint8Array.from({ length: 128 }, (_, code) =>
+  /[a-z\d]/i.test(String.fromCharCode(code)) ? code | 32 : 0,
+);
 
 function mix(hash: number): number {
   const spread = Math.imul(hash ^ (hash >>> 16), 0x85ebca6b);
   return spread ^ (spread >>> 13);
 }
 
-/** Hashes each word and each pair of neighbours. Beyond ASCII every character is a word, as some scripts need. */
-function eachHash(text: string, hasEscapes: boolean, visit: (hash: number) => void): void {
+const ofPair = (previous: number, word: number): number => mix((Math.imul(previous, 0x9e3779b1) + word) | 0);
+
+const batch = new Int32Array(STRIDE + 2);
+
+/** Hashes each word, and hands them over in batches. Beyond ASCII every character is a word, as some scripts need. */
+function eachWord(text: string, hasEscapes: boolean, visit: (words: Int32Array) => void): void {
   let word = 0;
-  let previous = 0;
-  const endWord = (): void => {
-    if (word === 0) return;
-    visit(mix(word));
-    if (previous !== 0) visit(mix(Math.imul(previous, 0x9e3779b1) + word));
-    previous = word;
-    word = 0;
-  };
+  let count = 0;
   for (let at = 0; at < text.length; at++) {
     let code = text.charCodeAt(at);
     if (code === BACKSLASH && hasEscapes) {
@@ -36,50 +36,58 @@ function eachHash(text: string, hasEscapes: boolean, visit: (hash: number) => vo
         at += 5;
       } else if ("nrt\\".includes(escaped)) at++;
     }
-    if (code >= 65 && code <= 90) code += 32;
-    if (isLetterOrDigit(code)) {
-      word = Math.imul(word ^ code, 0x01000193) + 1;
-    } else {
-      endWord();
-      if (code > 127) word = code;
-      endWord();
+    const letter = code < 128 ? FOLDED[code]! : 0;
+    if (letter !== 0) {
+      word = (Math.imul(word ^ letter, 0x01000193) + 1) | 0;
+      continue;
     }
+    if (word !== 0) batch[count++] = word;
+    if (code > 127) batch[count++] = code;
+    word = 0;
+    if (count < STRIDE) continue;
+    visit(batch.subarray(0, count));
+    count = 0;
   }
-  endWord();
+  if (word !== 0) batch[count++] = word;
+  visit(batch.subarray(0, count));
 }
 
-/** What `Sketch.mayHold` looks for. */
+/** What `Sketch.mayHold` looks for. The last words of a link or an address are the rarest, so they come first. */
 export function probeOf(value: string): number[] {
-  const hashes: number[] = [];
-  eachHash(value, false, (hash) => hashes.length < MAX_HASHES && hashes.push(hash));
-  return hashes;
+  let last: number[] = [];
+  eachWord(value, false, (words) => (last = [...last, ...words].slice(-MAX_HASHES / 2)));
+  const pairs = last.slice(1).map((word, at) => ofPair(last[at]!, word));
+  return [...pairs.reverse(), ...last.map(mix)];
 }
+
+/** A hash sets three bits of one cell, which its high bits choose, so that a test reads memory once. */
+const cellOf = (hash: number, cells: number): number => ((hash >>> 1) * (cells / 2 ** 31)) | 0;
+const bitsOf = (hash: number): number => (1 << hash) | (1 << (hash >>> 5)) | (1 << (hash >>> 10));
 
 export class Sketch {
-  readonly #bits: Uint8Array;
+  readonly #cells: Int32Array;
 
   constructor(text: string) {
-    const bits = (this.#bits = new Uint8Array(8 + ((text.length * BITS_PER_CHARACTER) >>> 3)));
-    eachHash(text, true, (hash) => {
-      for (let probe = 0; probe < PROBES; probe++) {
-        const bit = this.#bitOf(hash, probe);
-        bits[bit >>> 3]! |= 1 << (bit & 7);
+    const cells = (this.#cells = new Int32Array(2 + ((text.length * BITS_PER_CHARACTER) >>> 5)));
+    let last = 0;
+    eachWord(text, true, (words) => {
+      let previous = last;
+      for (let at = 0; at < words.length; at++) {
+        const word = words[at]!;
+        const alone = mix(word);
+        const pair = ofPair(previous, word);
+        cells[cellOf(alone, cells.length)]! |= bitsOf(alone);
+        cells[cellOf(pair, cells.length)]! |= bitsOf(pair);
+        previous = word;
       }
+      last = previous;
     });
   }
 
   /** False only if the text does not have those words in a row. */
   mayHold(hashes: readonly number[]): boolean {
-    for (const hash of hashes) {
-      for (let probe = 0; probe < PROBES; probe++) {
-        const bit = this.#bitOf(hash, probe);
-        if ((this.#bits[bit >>> 3]! & (1 << (bit & 7))) === 0) return false;
-      }
-    }
+    const cells = this.#cells;
+    for (const hash of hashes) if ((bitsOf(hash) & ~cells[cellOf(hash, cells.length)]!) !== 0) return false;
     return true;
-  }
-
-  #bitOf(hash: number, probe: number): number {
-    return ((hash + probe * ((hash >>> 15) | 1)) & 0x7fffffff) % (this.#bits.length * 8);
   }
 }

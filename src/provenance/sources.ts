@@ -9,6 +9,7 @@ import { Computation } from "./computation.js";
 import type { SessionTrace } from "./trace.js";
 
 const PROVENANCE = '"s:provenance":"unattributed external input"';
+const SHORTEST_FIELD = 8;
 
 function envelope(json: string, agent: string | undefined, message?: string): NodeContent {
   const whole = message === undefined ? "" : `"s:langchain_message":${message},`;
@@ -31,23 +32,41 @@ export function recordUnattributed(session: SessionTrace, source: string, text =
   return session.add("forebear:unattributed", unattributedText(text, source), []);
 }
 
-/**
- * Records text whose origin is known and not trusted, as an output of `source` that is no evidence. `reader` has
- * read it. Without one, the session's body has.
- */
+/** Undefined for the session's own body, which may hand what it has read to any run that it starts later. */
+type Reader = Pick<Computation, "consume"> | undefined;
+
+function read(session: SessionTrace, reader: Reader, id: string, content: NodeContent): void {
+  if (reader) return reader.consume(id);
+  if (session.declared.some((node) => node.id === id)) return;
+  session.returned.add(id);
+  session.declared.push({ id, index: session.declared.length, content, principal: "", inputs: undefined });
+}
+
+/** Records text whose origin is known and not trusted, as an output of `source` that is no evidence. */
 export async function declare(
   session: SessionTrace,
-  reader: Pick<Computation, "consume"> | undefined,
+  reader: Reader,
   source: string,
   text: string,
 ): Promise<void> {
   const metadata = withNotes({ output: source, declared: true });
   const content: NodeContent = { text, role: "agent", agent: source, metadata };
-  const id = await session.add("forebear:declared", content, []);
-  if (reader) return reader.consume(id);
-  if (session.declared.some((node) => node.id === id)) return;
-  session.returned.add(id);
-  session.declared.push({ id, index: session.declared.length, content, principal: "", inputs: undefined });
+  read(session, reader, await session.add("forebear:declared", content, []), content);
+}
+
+/** Declares the strings of a structured value. A short one, such as "en" or "billing", a user may well type too. */
+export async function declareAll(
+  session: SessionTrace,
+  reader: Reader,
+  source: string,
+  texts: readonly string[],
+): Promise<void> {
+  for (const text of texts) if (text.length >= SHORTEST_FIELD) await declare(session, reader, source, text);
+}
+
+/** Counts something of unknown origin as read, as `declare` does a text. */
+export async function recordUnknown(session: SessionTrace, reader: Reader, source: string): Promise<void> {
+  read(session, reader, await recordUnattributed(session, source), unattributedText(source, source));
 }
 
 /** Records an answer of `tool` that is no message: a plain value, an error or a command. */

@@ -6,6 +6,7 @@ import { DynamicStructuredTool, DynamicTool, StructuredTool, Tool } from "@langc
 import { AsyncCaller } from "@langchain/core/utils/async_caller";
 import { BaseStore, CompiledStateGraph, InMemoryStore } from "@langchain/langgraph";
 import { ToolNode } from "@langchain/langgraph/prebuilt";
+import { RemoteGraph } from "@langchain/langgraph/remote";
 import { createAgent, FakeToolCallingModel } from "langchain";
 import { hookAgents } from "./agents.js";
 import { installBackstop } from "./backstop.js";
@@ -13,6 +14,7 @@ import { hookGraphs } from "./graphs.js";
 import { hookModels } from "./models.js";
 import { definer, unsupportedVersion } from "./patch.js";
 import { hookQueues } from "./queues.js";
+import { hookRemoteGraphs } from "./remote-graphs.js";
 import { hookRetrievers } from "./retrievers.js";
 import { type Agent, type Graph, isAgentGraph, isToolNode } from "./shapes.js";
 import { hookStores } from "./stores.js";
@@ -89,6 +91,11 @@ const MODULES: [specifier: string, hook: (exports: Exports) => void, esm: Export
     "@langchain/langgraph/prebuilt",
     (exports) => hookToolNode(prototypeOf(exports, "ToolNode")),
     { ToolNode },
+  ],
+  [
+    "@langchain/langgraph/remote",
+    (exports) => hookRemoteGraphs(prototypeOf(exports, "RemoteGraph")),
+    { RemoteGraph },
   ],
   ["langchain", hookLangChain, { createAgent, FakeToolCallingModel }],
 ];

@@ -1,4 +1,4 @@
-import { declare } from "../../provenance/sources.js";
+import { declare, declareAll } from "../../provenance/sources.js";
 import { textsIn } from "../../provenance/values.js";
 import { tolerate } from "../../session/observe.js";
 import { currentScope, isLive } from "../../session/scope.js";
@@ -7,8 +7,6 @@ import type { Retriever } from "./shapes.js";
 
 /** The name under which `ToolOutput` lists retrieved documents. */
 const RETRIEVER = "forebear:retriever";
-/** Shorter metadata, such as "en" or "billing", is no value, and a user may well type the same. */
-const SHORTEST_METADATA = 8;
 
 /** In a strict session, documents are untrusted. In a tool's body they are that tool's output already. */
 export function hookRetrievers(prototype: Retriever): void {
@@ -23,9 +21,8 @@ export function hookRetrievers(prototype: Retriever): void {
           return documents;
         await tolerate(scope, async () => {
           for (const { pageContent, metadata } of documents) {
-            const notes = textsIn(metadata).filter(({ length }) => length >= SHORTEST_METADATA);
-            for (const text of [pageContent, ...notes])
-              await declare(scope.session, scope.computation, RETRIEVER, text);
+            await declare(scope.session, scope.computation, RETRIEVER, pageContent);
+            await declareAll(scope.session, scope.computation, RETRIEVER, textsIn(metadata));
           }
         });
         return documents;

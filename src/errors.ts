@@ -1,6 +1,11 @@
 const BRAND = Symbol.for("forebear.error");
 
-/** Base of every error that Forebear throws. `code` is stable; the message is for people. */
+/**
+ * Base of every error that Forebear throws. `code` is stable; the message is for people.
+ *
+ * @example
+ * if (error instanceof ForebearError) console.error(error.code, error.message);
+ */
 export class ForebearError<Code extends string = string> extends Error {
   override readonly name: string = "ForebearError";
   readonly code: Code;
@@ -24,6 +29,7 @@ export class ForebearError<Code extends string = string> extends Error {
   }
 }
 
+/** The stable `code` of an `InstrumentationError`. */
 export type InstrumentationErrorCode =
   | "no_session"
   | "session_ended"
@@ -38,7 +44,12 @@ export type InstrumentationErrorCode =
   | "delegation_too_deep"
   | "late_work";
 
-/** A path that cannot be checked was refused, or the API was misused. */
+/**
+ * A path that cannot be checked was refused, or the API was misused.
+ *
+ * @example
+ * const lacksSession = error instanceof InstrumentationError && error.code === "no_session";
+ */
 export class InstrumentationError extends ForebearError<InstrumentationErrorCode> {
   protected static override readonly kind = "InstrumentationError";
   override readonly name = "InstrumentationError";
@@ -55,6 +66,7 @@ export interface Diagnostic {
   sourceLine: string;
 }
 
+/** The stable `code` of a `PolicyError`. */
 export type PolicyErrorCode =
   | "not_found"
   | "syntax"
@@ -69,7 +81,12 @@ export type PolicyErrorCode =
   | "limit"
   | "evaluation";
 
-/** A policy cannot be loaded, or failed while it was evaluated. */
+/**
+ * A policy cannot be loaded, or failed while it was evaluated.
+ *
+ * @example
+ * if (error instanceof PolicyError) for (const { line, message } of error.diagnostics) console.error(line, message);
+ */
 export class PolicyError extends ForebearError<PolicyErrorCode> {
   protected static override readonly kind = "PolicyError";
   override readonly name = "PolicyError";
@@ -92,6 +109,7 @@ export class PolicyError extends ForebearError<PolicyErrorCode> {
   }
 }
 
+/** The stable `code` of an `EngineError`. */
 export type EngineErrorCode =
   /** The engine examined a batch and rejected it. The only code that may turn a mark unattributed. */
   | "rejected"
@@ -108,12 +126,18 @@ export type EngineErrorCode =
   | "invalid_options"
   | "internal";
 
-/** The engine, its store or the connection to it failed. */
+/**
+ * The engine, its store or the connection to it failed.
+ *
+ * @example
+ * const isOutage = error instanceof EngineError && error.code === "unavailable";
+ */
 export class EngineError extends ForebearError<EngineErrorCode> {
   protected static override readonly kind = "EngineError";
   override readonly name = "EngineError";
 }
 
+/** The stable `code` of a `GrantError`. */
 export type GrantErrorCode =
   | "invalid_grant"
   | "unknown_grant"
@@ -127,7 +151,12 @@ export type GrantErrorCode =
   | "insufficient_scope"
   | "token_exchange_failed";
 
-/** A grant or its token cannot be issued or used. */
+/**
+ * A grant or its token cannot be issued or used.
+ *
+ * @example
+ * if (error instanceof GrantError && error.code === "grant_too_wide") console.error(error.field);
+ */
 export class GrantError extends ForebearError<GrantErrorCode> {
   protected static override readonly kind = "GrantError";
   override readonly name = "GrantError";

@@ -9,6 +9,7 @@ import { AIMessage, AIMessageChunk, type BaseMessage, convertToChunk } from "@la
 import { ChatGenerationChunk, type ChatResult } from "@langchain/core/outputs";
 import type { Runnable } from "@langchain/core/runnables";
 
+/** A tool call that a `ScriptedModel` asks for. The tool need not exist. */
 export interface ScriptedCall {
   name: string;
   args?: Record<string, unknown>;
@@ -19,6 +20,7 @@ export interface ScriptedCall {
 /** An answer in text, one tool call, several at once, or a whole message. */
 export type ScriptedReply = string | ScriptedCall | ScriptedCall[] | AIMessage;
 
+/** What a step is told beside the messages. */
 export interface ScriptContext {
   /** The tools that the model is shown. */
   tools: BindToolsInput[];
@@ -26,11 +28,18 @@ export interface ScriptContext {
   turn: number;
 }
 
+/**
+ * A step that works out its reply from what the model is sent.
+ *
+ * @example
+ * const listTools: ScriptFunction = (_messages, { tools }) => `I have ${tools.length} tools.`;
+ */
 export type ScriptFunction = (
   messages: BaseMessage[],
   context: ScriptContext,
 ) => ScriptedReply | Promise<ScriptedReply>;
 
+/** One answer of a `ScriptedModel`, fixed or computed. */
 export type ScriptStep = ScriptedReply | ScriptFunction;
 
 interface ScriptedCallOptions extends BaseChatModelCallOptions {
@@ -77,6 +86,9 @@ function* toChunks({
 /**
  * A chat model that follows a script, and streams it when asked to. It keeps no state: a conversation that has
  * n answers gets step n, so one model serves concurrent runs, resumes and later turns.
+ *
+ * @example
+ * const model = new ScriptedModel([{ name: "read_inbox" }, (messages) => `I read: ${messages.at(-1)?.text}`]);
  */
 export class ScriptedModel extends BaseChatModel<ScriptedCallOptions> {
   readonly #script: readonly ScriptStep[] | ScriptFunction;

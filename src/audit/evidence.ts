@@ -70,7 +70,12 @@ export type EvidenceFields =
 /** `time` is in ISO 8601. `version` is that of this format. */
 export type EvidenceEvent = Readonly<{ version: 1; time: string } & EvidenceFields>;
 
-/** Is not awaited. If it throws or rejects, the process gets one warning and the run goes on. */
+/**
+ * Is not awaited. If it throws or rejects, the process gets one warning and the run goes on.
+ *
+ * @example
+ * const sink: EvidenceSink = (event) => console.log(event.time, event.type);
+ */
 export type EvidenceSink = (event: EvidenceEvent) => unknown;
 
 /** The option `evidence` of `configure` and `session`. */

@@ -7,6 +7,9 @@ import type { EvidenceSink } from "./evidence.js";
 /**
  * Appends each event to a file as one line of JSON. Writes are synchronous and reopen the file, so none is lost
  * at exit, nothing needs closing, and the file may be rotated. Throws now if it cannot be written.
+ *
+ * @example
+ * configure({ evidence: jsonLinesSink("evidence.jsonl") });
  */
 export function jsonLinesSink(path: string | URL): EvidenceSink {
   const file = typeof path === "string" ? resolve(path) : fileURLToPath(path);
@@ -33,7 +36,12 @@ interface EvidenceTracer {
 
 const SPAN_STATUS_ERROR = 2;
 
-/** Records each event as a span under the active one. That of `tool.executed` lasts as long as the tool's body. */
+/**
+ * Records each event as a span under the active one. That of `tool.executed` lasts as long as the tool's body.
+ *
+ * @example
+ * configure({ evidence: openTelemetrySink(trace.getTracer("agent")) });
+ */
 export function openTelemetrySink(tracer: EvidenceTracer): EvidenceSink {
   if (typeof tracer?.startSpan !== "function") {
     throw new InstrumentationError(

@@ -16,11 +16,17 @@ import { compareValues, isOfType } from "./values.js";
 export { PolicyError } from "../errors.js";
 export type { Limits } from "./limits.js";
 
+/** One tuple of a relation, with its columns in the order of the `.decl`. */
 export type Row = Value[];
 
 /**
  * Evaluates a Datalog program. `facts` has the rows of its `.input` relations, and the result the rows of
  * every `.output` relation, sorted. Throws `PolicyError` for an invalid program or row, and at a limit.
+ *
+ * @example
+ * const program = `.decl Edge, Path(a: symbol, b: symbol) .input Edge .output Path
+ *   Path(a, b) :- Edge(a, b); Path(a, x), Edge(x, b).`;
+ * const { Path } = evaluate(program, { Edge: [["x", "y"], ["y", "z"]] });
  */
 export function evaluate(
   program: string,

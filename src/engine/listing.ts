@@ -29,6 +29,7 @@ export interface Page<Item> {
   next?: string;
 }
 
+/** A session with the counts of its kept decisions, as `listSessions` gives it. */
 export interface ListedSession {
   tenant: string;
   id: string;
@@ -40,6 +41,7 @@ export interface ListedSession {
   waiting: number;
 }
 
+/** A denial or a request for approval, as `listDecisions` gives it. */
 export interface ListedDecision extends StoredDecision {
   tenant: string;
   /** When it was first stored, in ISO 8601. An answer does not move it. */

@@ -31,6 +31,7 @@ import type { SessionState } from "./store/session-state.js";
 import type { Store } from "./store/store.js";
 import { warnOfUnknownOptions } from "./unknown-options.js";
 
+/** With none of these, the engine keeps sessions in memory, without limits. */
 export interface LocalEngineOptions {
   /** Default: a new `memoryStore()`. Closing the engine closes it. */
   store?: Store;
@@ -185,7 +186,13 @@ async function bind(services: Services, binding: Binding): Promise<EngineSession
   return new LocalSession(services, key, binding, context, incarnation);
 }
 
-/** An engine in this process. Engines that share a store share its sessions. */
+/**
+ * An engine in this process. Engines that share a store share its sessions.
+ *
+ * @example
+ * const engine = localEngine({ store: sqliteStore("sessions.db") });
+ * await session({ id: "ticket-42", policy, engine }, () => agent.invoke({ messages }));
+ */
 export function localEngine(options: LocalEngineOptions = {}): Engine {
   warnOfUnknownOptions("localEngine", options, ["store", "credentials", "limits"]);
   const { store = memoryStore(), credentials, limits } = options;

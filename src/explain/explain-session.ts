@@ -6,6 +6,7 @@ import { LOCATION_RULES, locateSession, type SessionLocation } from "../session/
 import { checkOptions, invalidOption, isName, oneOf } from "../lib/option-rules.js";
 import type { Explanation } from "./explanation.js";
 
+/** Where `explainSession` finds the session, and what it makes of it. */
 export interface ExplainOptions extends SessionLocation {
   /** Default: "html". */
   format?: "html" | "text";
@@ -29,6 +30,9 @@ async function readRecord(
 /**
  * Describes a session as one self-contained HTML page, or its denials as text. Give the `Session` while its body
  * runs, or at any time the id of a named one. The page holds the session's messages: guard it like them.
+ *
+ * @example
+ * console.log(await explainSession("ticket-42", { format: "text" }));
  */
 export async function explainSession(
   session: Session | string,

@@ -38,6 +38,7 @@ export interface Grant {
   policyVersion: string;
 }
 
+/** A call that was refused under a grant, with the code of the reason. */
 export interface DeniedCall {
   /** Absent for a name that the model made up. */
   tool?: string;

@@ -10,7 +10,12 @@ import { isAmount, isRecord } from "./registry.js";
 import { MAX_CENTS } from "./stored.js";
 import { declaresPath, otherSpelling } from "./tool-schema.js";
 
-/** What a child needs for one task. Its tenant and subject are the session's, and cannot be asked for. */
+/**
+ * What a child needs for one task. Its tenant and subject are the session's, and cannot be asked for.
+ *
+ * @example
+ * const grant: GrantRequest = { tools: ["case_search"], resources: { customerId: ["cus_42"] }, ttlSeconds: 120 };
+ */
 export interface GrantRequest {
   /** Names of the child's tools. Give the tool itself if the child gets it some other way than by `tools`. */
   tools: readonly (string | { readonly name: string })[];

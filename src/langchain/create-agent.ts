@@ -13,5 +13,10 @@ function createGuardedAgent(options: Parameters<typeof createLangChainAgent>[0])
   return createLangChainAgent(own);
 }
 
-/** LangChain's `createAgent`, for agents that must never run unguarded: they throw outside a session. */
+/**
+ * LangChain's `createAgent`, for agents that must never run unguarded: they throw outside a session.
+ *
+ * @example
+ * const agent = createAgent({ model, tools: [readInbox, sendEmail] });
+ */
 export const createAgent = createGuardedAgent as typeof createLangChainAgent;

@@ -18,6 +18,9 @@ const FLAG = [isBoolean, "true or false"] as const;
 /**
  * Guards LangChain's agents in every session, also those that are already built. A later call changes only
  * the options that it names. Throws if the installed LangChain lacks something that the guard relies on.
+ *
+ * @example
+ * instrument({ session: (config) => ({ id: config.configurable?.thread_id, policy, strict: true }) });
  */
 export function instrument(options: InstrumentOptions = {}): void {
   checkOptions("instrument", options, {

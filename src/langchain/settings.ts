@@ -1,6 +1,7 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { SessionOptions } from "../session/options.js";
 
+/** What `instrument` sets for the whole process. */
 export interface InstrumentOptions {
   /** Refuse any tool call outside a session. */
   requireSession?: boolean;

@@ -18,6 +18,9 @@ async function admitCopies(owner: string, scope: Scope, messages: readonly BaseM
 /**
  * Counts `messages` as read by the current tool body or graph node. Call it for messages that arrive by a way
  * that Forebear does not see, such as a variable, a cache or a database.
+ *
+ * @example
+ * const recall = tool(() => consumeMessages([earlier]).then(() => earlier.text), fields);
  */
 export async function consumeMessages(messages: readonly BaseMessage[]): Promise<void> {
   const scope = requireScope("consumeMessages()");
@@ -31,6 +34,9 @@ export async function consumeMessages(messages: readonly BaseMessage[]): Promise
 /**
  * Gives a marked copy of `message` that has the ancestry of `sources`. Use it when the app itself builds a
  * message from an earlier answer. The copy does not count as the user's own words.
+ *
+ * @example
+ * const next = await derivedFrom([earlier], new HumanMessage(`Translate: ${earlier.text}`));
  */
 export async function derivedFrom<M extends BaseMessage>(
   sources: readonly BaseMessage[],

@@ -8,6 +8,7 @@ import { CompiledPolicy } from "./compiled-policy.js";
 import { type Expansion, expandIncludes, readPolicyFile } from "./includes.js";
 import type { Policy } from "./types.js";
 
+/** What a policy may call and spend, in all of its checks. */
 export interface PolicyOptions {
   /**
    * Implementations of the policy's `.functor` declarations. Each is synchronous, takes strings for symbols and
@@ -17,6 +18,7 @@ export interface PolicyOptions {
   limits?: Limits;
 }
 
+/** For `compilePolicy`, whose text may have no file of its own. */
 export interface CompileOptions extends PolicyOptions {
   /** Names the policy in errors and is where its includes start from. Default: the working directory. */
   file?: string;
@@ -31,7 +33,12 @@ function compileExpansion({ text, segments }: Expansion, { functors, limits }: P
   }
 }
 
-/** Compiles policy text. Throws a `PolicyError` that lists every error found. */
+/**
+ * Compiles policy text. Throws a `PolicyError` that lists every error found.
+ *
+ * @example
+ * const policy = compilePolicy('IsAuthorized(idx) :- Call(idx, "search").');
+ */
 export function compilePolicy(source: string, options: CompileOptions = {}): Policy {
   if (typeof source !== "string") throw new PolicyError("type", "compilePolicy takes the text of a policy.");
   if (/^[^\s(/][^\n(]*\.dl$/.test(source)) {
@@ -52,7 +59,12 @@ const MAX_CACHED = 64;
 /** By path, least recently used first. */
 const loaded = new Map<string, { inputs: unknown; policy: Policy }>();
 
-/** Reads and compiles a policy file. While it, its includes and the options are unchanged, the result is reused. */
+/**
+ * Reads and compiles a policy file. While it, its includes and the options are unchanged, the result is reused.
+ *
+ * @example
+ * const policy = await loadPolicy(new URL("policy.dl", import.meta.url), { limits: { timeoutMs: 200 } });
+ */
 export async function loadPolicy(path: string | URL, options: PolicyOptions = {}): Promise<Policy> {
   const file = filePathOf(path);
   const expansion = expandIncludes(readPolicyFile(file), file, "files");

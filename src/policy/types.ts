@@ -1,7 +1,12 @@
 import type { Diagnostic } from "../errors.js";
 import type { GraphNode, GraphView, Role, ToolRef } from "./graph-view.js";
 
-/** A row of `PolicyMetadata` or `ActionMetadata`. */
+/**
+ * A row of `PolicyMetadata` or `ActionMetadata`.
+ *
+ * @example
+ * const limit: Fact = ["limit", "wire", "500"];
+ */
 export type Fact = readonly [rel: string, a: string, b?: string];
 
 /** The `ActionMetadata` rows by which a session tells the policy who is calling. */
@@ -32,6 +37,7 @@ export type Action = (
   | { kind: "message"; text: string; agent: string; role: Role; tools: readonly ToolRef[]; entity?: string }
 ) & { facts?: readonly Fact[] };
 
+/** Where a rule starts, in the file that states it. Lines count from 1. */
 export interface RuleLocation {
   file?: string;
   line: number;

@@ -6,6 +6,7 @@ import { type EvidenceOption, type EvidenceSink, toSinks } from "../audit/eviden
 import { createRegistry, type ToolDeclarations, type ToolRegistry } from "../grants/registry.js";
 import { checkOptions, has, isFunction, isObject } from "../lib/option-rules.js";
 
+/** What `configure` sets for every session of the process. */
 export interface ConfigureOptions {
   /** For sessions that name none. Default: an embedded engine that keeps graphs in memory. */
   engine?: Engine;
@@ -40,7 +41,12 @@ export const configuration: Readonly<Configuration> = current;
 
 export const defaultEngine = (): Engine => current.engine ?? (embedded ??= localEngine());
 
-/** Sets process-wide defaults. An option that is left out stays as it is; `undefined` resets it. */
+/**
+ * Sets process-wide defaults. An option that is left out stays as it is; `undefined` resets it.
+ *
+ * @example
+ * configure({ engine: localEngine({ store: sqliteStore("sessions.db") }) });
+ */
 export function configure(options: ConfigureOptions): void {
   checkOptions("configure", options, {
     engine: [has("bind"), "an engine, such as localEngine()"],

@@ -57,6 +57,9 @@ export function shownDenial({ inputs: _inputs, reasons, ...rest }: Decision): De
 /**
  * Thrown when code invokes a tool with plain arguments and is denied, since a returned denial could pass for
  * a result. It does not stop the run. If it escapes a tool body, the model gets it as that tool's error.
+ *
+ * @example
+ * if (error instanceof DeniedError) console.log(error.decision.reasons);
  */
 export class DeniedError extends ForebearError<"denied"> {
   protected static override readonly kind = "DeniedError";

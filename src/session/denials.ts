@@ -2,6 +2,7 @@ import type { Decision } from "../engine/decision.js";
 import { LOCATION_RULES, locateSession, type SessionLocation } from "./location.js";
 import { checkOptions } from "../lib/option-rules.js";
 
+/** A refused call, as `listDenials` gives it. */
 export interface Denial extends Decision {
   /** Selects this denial on the page of `explainSession`: end the page's address with `#` and this. */
   anchor: string;
@@ -16,6 +17,9 @@ export const withAnchors = <D extends Decision>(decisions: readonly D[]): (D & {
 /**
  * The calls of a named session that a policy or grant denied, oldest first, whichever process or sub-agent made
  * them. Those of observe mode have `proceed` set. A session that does not exist has none.
+ *
+ * @example
+ * for (const { tool, reasons } of await listDenials("ticket-42")) console.log(tool, reasons[0]?.message);
  */
 export async function listDenials(sessionId: string, options: SessionLocation = {}): Promise<Denial[]> {
   checkOptions("listDenials", options, LOCATION_RULES);

@@ -4,6 +4,7 @@ import { configuration, defaultEngine } from "./config.js";
 import { checkOptions, has, invalidOption, isName, type OptionRules } from "../lib/option-rules.js";
 import { refuseClaimedIdentity } from "./options.js";
 
+/** Where a named session is kept. Default: the tenant "default" on the configured engine. */
 export interface SessionLocation {
   /** Default "default". A remote engine takes it from its authentication. */
   tenant?: string;
@@ -26,7 +27,12 @@ export async function locateSession(
   return { engine, key: { id, tenant: tenant ?? (await engine.ownTenant?.()) ?? "default" } };
 }
 
-/** Removes a named session's graph, decisions, grants and approvals. Its marks no longer verify. */
+/**
+ * Removes a named session's graph, decisions, grants and approvals. Its marks no longer verify.
+ *
+ * @example
+ * await deleteSession("ticket-42", { tenant: "acme" });
+ */
 export async function deleteSession(id: string, options: SessionLocation = {}): Promise<void> {
   checkOptions("deleteSession", options, LOCATION_RULES);
   const { engine, key } = await locateSession("deleteSession", id, options);

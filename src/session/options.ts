@@ -17,8 +17,20 @@ import {
   oneOf,
 } from "../lib/option-rules.js";
 
+/**
+ * A person's answer to the verdict "ask". The session's `approver` overrides `by`.
+ *
+ * @example
+ * const answer: Answer = { approved: true, by: "finance" };
+ */
 export type Answer = boolean | { approved: boolean; by?: string };
 
+/**
+ * Who acts, under which policy, and who hears of its decisions. A malformed option throws before the body runs.
+ *
+ * @example
+ * const options: SessionOptions = { id: "ticket-42", policy, strict: true, principal: "clerk" };
+ */
 export interface SessionOptions {
   /** A string is the path of a policy file. */
   policy: string | URL | Policy;

@@ -28,6 +28,7 @@ interface NamedCall {
   args: unknown;
 }
 
+/** A message for `record`. A "user" message with no `inputs` is the user's own word; tools answer as "agent". */
 export interface RecordedMessage {
   text: string;
   role: Role;
@@ -44,6 +45,7 @@ export interface RecordedMessage {
   unattributed?: boolean;
 }
 
+/** Where a call given to `checkToolCall` came from. */
 export interface CheckOptions {
   /** Ids of the nodes that ask for the call. Required outside a tool body. */
   inputs?: readonly string[];
@@ -83,6 +85,10 @@ function contentOf(message: RecordedMessage): NodeContent {
 /**
  * Records a message of any agent loop and returns its node id. In a tool body the node also depends on what
  * the body has read, and the body counts as having read it.
+ *
+ * @example
+ * seen.push(await record({ role: "user", text: question }));
+ * seen.push(await record({ role: "agent", text: await run(call), resultOf: call, inputs: seen }));
  */
 export async function record(message: RecordedMessage): Promise<string> {
   const scope = requireScope("record()");
@@ -120,6 +126,10 @@ async function recordIn(scope: Scope, message: RecordedMessage): Promise<string>
 /**
  * Checks one call of any agent loop; run it only if `proceed` is true. The policy sees `inputs` as `Current`,
  * and what they were computed from as `CurrentDepends`. In a tool body, the body's inputs are added.
+ *
+ * @example
+ * const request = await record({ role: "llm", text: "", calls: [call], inputs: seen });
+ * if ((await checkToolCall(call.name, call.args, { inputs: [request] })).proceed) await run(call);
  */
 export async function checkToolCall(
   name: string,

@@ -1,43 +1,25 @@
-import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { join, posix } from "node:path";
+import { existsSync } from "node:fs";
+import { posix } from "node:path";
 import { compilePolicy } from "forebear";
 import { beforeAll, describe, expect, test } from "vitest";
 import { fromRoot } from "../support/processes.js";
 import { anchorsOf, linksOf, PAGES, samplesOf } from "./markdown.js";
+import { typeErrors } from "./type-errors.js";
 
 const allSamples = (language) => PAGES.flatMap((page) => samplesOf(page, language));
 
 describe("TypeScript samples", () => {
-  const samples = allSamples("ts");
-  /** What the README's first sample leaves to the reader. */
-  const GIVENS = `
-    declare const model: import("@langchain/core/language_models/chat_models").BaseChatModel;
-    declare const tools: import("@langchain/core/tools").StructuredTool[];
-    declare const messages: import("@langchain/core/messages").BaseMessage[];`;
+  // The examples are compiled with the source, and the reference's fragments in api.test.ts.
+  const samples = allSamples("ts").filter(
+    ({ page, file }) => page !== "docs/api.md" && !file?.startsWith("examples/"),
+  );
+  const pathOf = ({ page, line, file }) => `${page.replace(/\W/g, "-")}/${file ?? `line-${line}.ts`}`;
   let errors: string[];
 
   beforeAll(() => {
-    // Inside the checkout, so that the samples find its packages.
-    mkdirSync(fromRoot(".cache"), { recursive: true });
-    const cwd = mkdtempSync(fromRoot(".cache/samples-"));
-    for (const [index, { page, line, code }] of samples.entries()) {
-      const givens = index === 0 && page === "README.md" ? GIVENS : "";
-      writeFileSync(join(cwd, `sample-${index}.ts`), `${"\n".repeat(line)}${code}${givens}`);
-    }
-    writeFileSync(join(cwd, "wrong.ts"), 'import { session } from "forebear";\nawait session({}, () => 1);');
-    const config = {
-      extends: "../../tsconfig.json",
-      compilerOptions: { moduleDetection: "force" },
-      include: ["."],
-    };
-    writeFileSync(join(cwd, "tsconfig.json"), JSON.stringify(config));
-    const { stdout } = spawnSync(fromRoot("node_modules/.bin/tsc"), ["--pretty", "false"], {
-      cwd,
-      encoding: "utf8",
-    });
-    rmSync(cwd, { recursive: true });
-    errors = stdout.split(/\n(?=\S)/);
+    const files = samples.map((sample) => [pathOf(sample), "\n".repeat(sample.line) + sample.code]);
+    const wrong = 'import { session } from "forebear";\nawait session({}, () => 1);';
+    errors = typeErrors({ ...Object.fromEntries(files), "wrong.ts": wrong });
   });
 
   // One syntax error in any file stops the compiler before it checks types.
@@ -45,12 +27,9 @@ describe("TypeScript samples", () => {
     expect(errors).toContainEqual(expect.stringMatching(/^wrong\.ts.*'policy' is missing/s));
   });
 
-  test.each(samples.map(({ page, line }, index) => [`${page}:${line}`, index]))(
-    "%s type-checks",
-    (_, index) => {
-      expect(errors.filter((error) => error.startsWith(`sample-${index}.ts`))).toEqual([]);
-    },
-  );
+  test.each(samples.map(pathOf))("%s type-checks", (path) => {
+    expect(errors.filter((error) => error.startsWith(path))).toEqual([]);
+  });
 });
 
 test.each(allSamples("datalog").map(({ page, line, code }) => [`${page}:${line}`, code]))(

@@ -1,12 +1,12 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { fromRoot } from "../support/processes.js";
 
-const FENCED = /^( *)```(\w*)[^\n]*\n([^]*?)^\1```$/gm;
+const FENCED = /^( *)```(\w*) ?([^\n]*)\n([^]*?)^\1```$/gm;
 
 /** The manual's pages, as paths from the root of the checkout. */
 export const PAGES = [
   "README.md",
-  ...["docs", "examples"].flatMap((folder) =>
+  ...["docs", "examples", "src"].flatMap((folder) =>
     readdirSync(fromRoot(folder), { recursive: true, encoding: "utf8" })
       .filter((name) => name.endsWith(".md"))
       .map((name) => `${folder}/${name}`),
@@ -15,13 +15,16 @@ export const PAGES = [
 
 const textOf = (page: string) => readFileSync(fromRoot(page), "utf8");
 
-/** A page's code blocks in one language. `line` is that of the opening fence. */
-export function samplesOf(page: string, language: string) {
+/** A page's code blocks. `line` is that of the opening fence, and `file` what follows the language there. */
+export function blocksOf(page: string) {
   const text = textOf(page);
-  return [...text.matchAll(FENCED)]
-    .filter((match) => match[2] === language)
-    .map((match) => ({ page, line: text.slice(0, match.index).split("\n").length, code: match[3] }));
+  return [...text.matchAll(FENCED)].map(({ index, 2: language, 3: file, 4: code }) => {
+    return { page, line: text.slice(0, index).split("\n").length, language, file: file || undefined, code };
+  });
 }
+
+export const samplesOf = (page: string, language: string) =>
+  blocksOf(page).filter((block) => block.language === language);
 
 const proseOf = (page: string) => textOf(page).replace(FENCED, "");
 

@@ -127,7 +127,12 @@ class MemoryStore implements Store {
   }
 }
 
-/** Keeps sessions in this process. Named ones stay until they are deleted, or expire by `retentionSeconds`. */
+/**
+ * Keeps sessions in this process. Named ones stay until they are deleted, or expire by `retentionSeconds`.
+ *
+ * @example
+ * configure({ engine: localEngine({ store: memoryStore({ retentionSeconds: 86_400 }) }) });
+ */
 export function memoryStore(options: StoreOptions = {}): Store {
   warnOfUnknownOptions("memoryStore", options, ["retentionSeconds"]);
   return new MemoryStore(options);

@@ -33,6 +33,7 @@ export interface Store {
   ping(): Promise<void>;
 }
 
+/** What every store takes. */
 export interface StoreOptions {
   /** Deletes sessions, in the background, once nothing has written to them for this long. Default: never. */
   retentionSeconds?: number;

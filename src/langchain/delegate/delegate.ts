@@ -121,6 +121,13 @@ async function runChild(child: Child, args: Args, runtime: ToolRuntime): Promise
  *
  * A fixed `grant` and the `output` schema are checked here. Prices, and a grant that a function gives, are
  * checked at each call before the child runs.
+ *
+ * @example
+ * const research = delegate(agent, {
+ *   name: "research",
+ *   description: "Look into the cases of this customer.",
+ *   grant: { tools: ["case_search"], resources: { customerId: ["cus_42"] }, maxToolCalls: 3 },
+ * });
  */
 export function delegate<Schema extends DelegateSchema | undefined = undefined>(
   agent: DelegateAgent,

@@ -27,12 +27,22 @@ async function locate(owner: string, location: GrantLocation | undefined): Promi
   return { ledger, session: key };
 }
 
-/** A copy of the grant that the running code is under. */
+/**
+ * A copy of the grant that the running code is under.
+ *
+ * @example
+ * const mayRefund = currentGrant()?.tools.some(({ name }) => name === "refund") ?? true;
+ */
 export function currentGrant(): Grant | undefined {
   return structuredClone(grantOf(currentScope())?.grant);
 }
 
-/** A session's grants, oldest first, with what each has used. */
+/**
+ * A session's grants, oldest first, with what each has used.
+ *
+ * @example
+ * const grants = await listGrants({ sessionId: "ticket-42" });
+ */
 export async function listGrants(location?: GrantLocation): Promise<GrantStatus[]> {
   return loadGrants(await locate("listGrants", location));
 }
@@ -40,6 +50,10 @@ export async function listGrants(location?: GrantLocation): Promise<GrantStatus[
 /**
  * Denies every further call under a grant and its descendants, running or paused, in each process that shares
  * the ledger. Tool bodies that have started go on. An id that the session does not have is an error.
+ *
+ * @example
+ * const location = { sessionId: "ticket-42" };
+ * for (const { grantId } of await listGrants(location)) await revokeGrant(grantId, location);
  */
 export async function revokeGrant(grantId: string, location?: GrantLocation): Promise<void> {
   if (!isName(grantId)) throw invalidOption("revokeGrant", "grantId must be a string that is not empty");

@@ -37,6 +37,7 @@ type FromCall<Schema, Result> = (
   runtime: ToolRuntime<any, any>,
 ) => Result | Promise<Result>;
 
+/** The tool that a supervisor sees, the grant of each of its calls, and what passes to the child and back. */
 export interface DelegateOptions<Schema extends DelegateSchema | undefined = undefined> {
   /** The tool's name and description, for the parent's model. */
   name: string;

@@ -7,6 +7,9 @@ import { grantOf } from "./lifetime.js";
 /**
  * In a tool's body: a bearer token for that tool's audience and scope in `configure({ tools })`. Pass the
  * `audience` of the server that the token is about to go to, and a token for any other is refused.
+ *
+ * @example
+ * const headers = { authorization: `Bearer ${await toolToken({ audience: "billing" })}` };
  */
 export async function toolToken({ audience: destination }: { audience?: string } = {}): Promise<string> {
   const scope = requireScope("toolToken()");
@@ -37,6 +40,7 @@ export async function toolToken({ audience: destination }: { audience?: string }
   });
 }
 
+/** The one MCP server that `mcpAuth` gets tokens for. */
 export interface McpAuthOptions {
   /** The server's name, as in `configure({ tools })`. */
   audience: string;
@@ -44,7 +48,12 @@ export interface McpAuthOptions {
   discoveryToken?: () => string | Promise<string>;
 }
 
-/** The `authProvider` of one MCP server. One connection then serves all sessions, each call with its own token. */
+/**
+ * The `authProvider` of one MCP server. One connection then serves all sessions, each call with its own token.
+ *
+ * @example
+ * const billing = { url: "https://billing.example.com/mcp", authProvider: mcpAuth({ audience: "billing" }) };
+ */
 export function mcpAuth({ audience, discoveryToken }: McpAuthOptions): {
   token(): Promise<string | undefined>;
 } {

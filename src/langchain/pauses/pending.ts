@@ -41,6 +41,9 @@ function toPending(id: string, { actionRequests: [action], forebear }: ApprovalR
 /**
  * The calls of a thread that wait for approval, those of sub-agents included. Interrupts of other kinds are
  * left out. It reads the checkpointer and needs no session, so the caller must check who may see the thread.
+ *
+ * @example
+ * for (const { id, tool, reason } of await pendingApprovals(agent, thread)) console.log(id, tool, reason);
  */
 export async function pendingApprovals(
   agent: Checkpointed | { graph: Checkpointed },
@@ -62,6 +65,10 @@ export async function pendingApprovals(
  * The input that resumes a paused thread with answers, by the ids that `pendingApprovals` gives. Calls that are
  * not named go on waiting. The `message` of a rejection tells the model why. If the run fails and a call is listed
  * again, its first answer stands, except that an approval can be withdrawn until the call has started.
+ *
+ * @example
+ * const resume = answerApprovals({ [waiting.id]: { approved: false, message: "Wrong account" } });
+ * await session({ id: "ticket-42", policy }, () => agent.invoke(resume, thread));
  */
 export function answerApprovals(
   answers: Readonly<Record<string, Answer | { approved: false; by?: string; message?: string }>>,

@@ -92,6 +92,9 @@ function stateTool(sheet: FactSheet, tool: string, rules: ToolRules): void {
 /**
  * The Datalog text of `definePolicy`: the shipped policies that the definition needs, and their facts.
  * Save it to a file to use the `forebear` commands on it.
+ *
+ * @example
+ * console.log(policySource({ tools: { pay: { does: "act", authority: { iban: "account" } } } }));
  */
 export function policySource<Tool extends string>(
   definition: AgentDefinition<Tool> | PolicyDefinition<Tool>,

@@ -8,7 +8,12 @@ interface ArgumentOf<Tool extends string> {
   argument: string;
 }
 
-/** What must hold of one argument. A list passes if each of its elements does. */
+/**
+ * What must hold of one argument. A list passes if each of its elements does.
+ *
+ * @example
+ * const amount: ArgumentRules = { askAbove: 500, askAboveTotal: 2000 };
+ */
 export interface ArgumentRules<Tool extends string = string> {
   /**
    * The argument says where data goes. After untrusted content it must come from the user, a directory of
@@ -36,6 +41,12 @@ export interface ArgumentRules<Tool extends string = string> {
   notAuthor?: ArgumentOf<Tool> & { field: string };
 }
 
+/**
+ * One tool of a `PolicyDefinition`. With `{}` it runs only until untrusted text has been read.
+ *
+ * @example
+ * const sendEmail: ToolRules = { effect: "action", arguments: { to: { destination: "email" } } };
+ */
 export interface ToolRules<Tool extends string = string> {
   /**
    * What the tool may do once untrusted content has been read. "read" changes nothing and shows its arguments
@@ -68,7 +79,12 @@ export interface ToolRules<Tool extends string = string> {
   approver?: { roles?: readonly string[]; notRequester?: boolean };
 }
 
-/** Who wrote a tool's answer, or a part of it. */
+/**
+ * Who wrote a tool's answer, or a part of it.
+ *
+ * @example
+ * const sender: Writer = { records: "[*]", field: "from" };
+ */
 export type Writer =
   /** All of it, errors included: no outsider can put text there. */
   | "app"
@@ -135,6 +151,12 @@ export interface AgentDefinition<Tool extends string = string>
   ownRepositories?: readonly string[];
 }
 
+/**
+ * A policy whose tools have no `does`: after untrusted text, it refuses values that nobody vouches for.
+ *
+ * @example
+ * const definition: PolicyDefinition = { tools: { search: { effect: "read" } }, ownDomains: ["example.com"] };
+ */
 export interface PolicyDefinition<Tool extends string = string> {
   /** The tools that may run, by name. Any other is refused. */
   tools: Readonly<Record<Tool, ToolRules<NoInfer<Tool>>>>;

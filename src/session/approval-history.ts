@@ -1,5 +1,6 @@
 import type { Decision } from "../engine/decision.js";
 import { checkOptions } from "../lib/option-rules.js";
+import { toApproval } from "./approval.js";
 import { configuration } from "./config.js";
 import { withAnchors } from "./denials.js";
 import { LOCATION_RULES, locateSession, type SessionLocation } from "./location.js";
@@ -26,8 +27,10 @@ export function progressOf(
   { id, approval }: Decision,
   ledger: ReadonlyMap<string, string>,
 ): Pick<ApprovalRecord, "state" | "idempotencyKey"> {
-  if (!approval?.approved) return { state: approval ? "rejected" : "unanswered" };
   const entry = (name: string): string | undefined => ledger.get(`approval/${id}/${name}`);
+  // The ledger has the answer first, and the engine may have failed before the decision was stored with it.
+  const answer = approval ?? toApproval(JSON.parse(entry("answer") ?? "null"));
+  if (!answer?.approved) return { state: answer ? "rejected" : "unanswered" };
   let start = 0;
   while (entry(`paused/${start}`) !== undefined) start++;
   const idempotencyKey = entry(`claim/${start}`);

@@ -78,3 +78,16 @@ test("the history follows each request from unanswered to its end", async () => 
     { state: "rejected", approval: { by: "finance" } },
   ]);
 });
+
+test("an approval that was spent just before the engine failed is not reported as unanswered", async () => {
+  const w = world();
+  const agent = w.agent([refund(1), "ok"], { checkpointer: new MemorySaver() });
+  await w.run(() => agent.invoke(ask(), w.thread));
+  const bind = async (binding) =>
+    Object.assign(await engine.bind(binding), { saveDecision: () => Promise.reject(new Error("down")) });
+  const failing = { authenticates: engine.authenticates, bind };
+  await expect(w.run(() => agent.invoke(approve(), w.thread), { engine: failing })).rejects.toThrow("down");
+  await w.run(() => agent.invoke(approve(), w.thread));
+  expect(w.ran("refund")).toEqual([]);
+  expect(await approvalHistory(w.id, { engine })).toMatchObject([{ state: "outcome_unknown" }]);
+});

@@ -8,6 +8,8 @@ export interface Standing extends Pick<NodeNotes, "output" | "approvedBy"> {
   derived?: true;
   /** The call whose body produced it. */
   tool?: ToolRef;
+  /** Its agent label, in place of the message's name. */
+  agent?: string;
 }
 
 /** A claim that a message is a recorded node. It proves nothing until the engine has compared hashes. */

@@ -67,6 +67,7 @@ export class Recorder<Message extends object> {
     const content = withFields(encoded, { metadata: withNotes(standing, encoded.metadata) });
     if (standing.derived) content.role = "agent";
     if (standing.tool) content.derivedFrom = standing.tool;
+    if (standing.agent) content.agent = standing.agent;
     return this.session.stamp(content);
   }
 

@@ -78,7 +78,8 @@ export async function answerWithText(
 ): Promise<string> {
   const inputs = body.inputsFromRequest();
   const metadata = withNotes(standing);
-  const content: NodeContent = { text, role: "agent", agent: tool, derivedFrom: standing.tool, metadata };
+  const { agent = tool } = standing;
+  const content: NodeContent = { text, role: "agent", agent, derivedFrom: standing.tool, metadata };
   const node = await body.session.add(randomUUID(), content, inputs);
   body.consume(node, inputs);
   return node;

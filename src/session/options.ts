@@ -47,6 +47,11 @@ export interface SessionOptions {
   tenant?: string;
   /** An unverified label. It is hashed into every node, so marks hold only under the same entity. */
   entity?: string;
+  /**
+   * Whose name a tool's result has as its `agent` in `SentMessage`: the tool's, or that of the agent which ran it, as
+   * policies written for SASY's ADK and Langroid adapters expect. Default "tool".
+   */
+  labelResults?: "tool" | "agent";
   /** Rows of `PolicyMetadata`. */
   facts?: readonly Fact[];
   /**
@@ -106,6 +111,7 @@ const RULES: OptionRules<SessionOptions> = {
   roles: [listOf(isName), "a list of role names"],
   tenant: NAME,
   entity: [isString, "a string"],
+  labelResults: [oneOf("tool", "agent"), '"tool" or "agent"'],
   facts: [listOf(isFact), "a list of [relation, a] or [relation, a, b], all strings"],
   mode: [oneOf("enforce", "observe"), '"enforce" or "observe"'],
   strict: [isBoolean, "true or false"],

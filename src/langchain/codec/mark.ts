@@ -18,7 +18,7 @@ export function readMark(message: Message): Mark | undefined {
   if (!isObject(mark) || mark.version !== 1 || !isString(mark.node) || !isString(mark.origin))
     return undefined;
   const { tool } = mark;
-  const { derived, output, approvedBy } = isObject(mark.forebear) ? mark.forebear : {};
+  const { derived, output, approvedBy, agent } = isObject(mark.forebear) ? mark.forebear : {};
   const standing: Standing = {};
   if (isObject(tool) && isString(tool.name) && isString(tool.arguments)) {
     standing.tool = { name: tool.name, arguments: tool.arguments };
@@ -26,6 +26,7 @@ export function readMark(message: Message): Mark | undefined {
   if (derived === true) standing.derived = true;
   if (isString(output)) standing.output = output;
   if (isString(approvedBy)) standing.approvedBy = approvedBy;
+  if (isString(agent)) standing.agent = agent;
   return { node: mark.node, origin: mark.origin, standing };
 }
 

@@ -73,6 +73,8 @@ export interface Outcome {
   json: string;
   callId: string | undefined;
   approvedBy: string | undefined;
+  /** The result's agent label, if it is not to be the tool's name. */
+  agent: string | undefined;
   /** What the body returned, and what LangChain made of that. */
   returned: unknown;
   output: unknown;
@@ -83,7 +85,7 @@ export async function recordOutcome(
   body: Computation,
   outcome: Outcome,
 ): Promise<{ output: unknown; ok: boolean }> {
-  const { name, json, callId, approvedBy, returned } = outcome;
+  const { name, json, callId, approvedBy, agent, returned } = outcome;
   const given = outcome.output;
   const isWhole = isMessage(given) && given.type === "tool";
   const found = isWhole ? given : answerIn(given, callId);
@@ -97,6 +99,7 @@ export async function recordOutcome(
   );
   const standing: Standing = ok ? { tool: { name, arguments: json } } : { output: name };
   if (approvedBy !== undefined) standing.approvedBy = approvedBy;
+  if (agent !== undefined) standing.agent = agent;
   if (answer) await answerOf(body, answer, standing);
   else await answerWithText(body, name, textOf(output), standing);
   return { output, ok };

@@ -179,7 +179,8 @@ export class ToolInvocation {
       this.#save({ returned: isObject(returned) && Symbol.asyncIterator in returned ? given : returned });
       const callId = config?.toolCall?.id ?? this.#request?.id;
       const approvedBy = (this.#ran ?? this.#replayed)?.approvedBy;
-      const outcome = { name: tool.name, json, callId, approvedBy, returned, output: given };
+      const agent = this.#scope.session.options.labelResults === "agent" ? this.#scope.agent : undefined;
+      const outcome = { name: tool.name, json, callId, approvedBy, agent, returned, output: given };
       const { output, ok } = await recordOutcome(body, outcome);
       succeeded = ok;
       return output;

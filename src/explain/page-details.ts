@@ -3,7 +3,7 @@
 import { type Markup, markup } from "./markup.js";
 import type { Message } from "./message.js";
 import { badge, block, findingLink, grantCard, heading, step } from "./page-parts.js";
-import { countOthers, type Finding, type Ground, type Report } from "./report.js";
+import { countOthers, endsRule, type Finding, type Ground, type Report } from "./report.js";
 import type { Source } from "./source.js";
 
 /** Reasons and summaries put the names of arguments in backticks. */
@@ -12,7 +12,10 @@ const prose = (text = ""): (Markup | string)[] =>
 
 function passage({ message, passage: parts }: Source, report: Report): Markup {
   const { resultOf, index } = message;
-  const text = parts.map(({ text, isValue }) => (isValue ? markup`<mark>${text}</mark>` : text));
+  // Blank lines would push the value and the rule off the screen.
+  const text = parts.map(({ text, isValue }) =>
+    isValue ? markup`<mark>${text}</mark>` : text.replace(/\n\s*\n/g, "\n"),
+  );
   return markup`<figure class="source">
     <figcaption class="line">${heading(message, report)} <span class="faint given">${resultOf?.arguments.replace(/^\{\}$/, "").slice(0, 200)}</span>
       <a class="link" href="#message-${index + 1}">Read all</a>
@@ -21,12 +24,9 @@ function passage({ message, passage: parts }: Source, report: Report): Markup {
   </figure>`;
 }
 
-function ground({ message, place, ruleText }: Ground): Markup {
-  const rule =
-    ruleText === undefined
-      ? markup`<p class="place">${place}</p>`
-      : markup`<p class="place">${place}</p><pre class="rule">${ruleText}</pre>`;
-  return markup`<p class="reason">${prose(message)}</p>${rule}`;
+function ground({ message, place, ruleText }: Ground, at: number, all: readonly Ground[]): Markup {
+  return markup`<p class="reason">${prose(message)}</p>
+    ${endsRule(all, at) && markup`<p class="place">${place}</p>${ruleText !== undefined && markup`<pre class="rule">${ruleText}</pre>`}`}`;
 }
 
 function path(steps: readonly Message[], { tool }: Finding, report: Report): Markup {

@@ -152,7 +152,11 @@ for (const toggle of toggles) {
 }
 for (const button of all("#skip, #back button")) button.addEventListener("click", focusMessages);
 detail.addEventListener("toggle", tracePaths, true);
-byId("filters").addEventListener("input", filter);
+byId("filters").addEventListener("input", () => {
+  filter();
+  // On a phone the matches would be below the screen.
+  byId("filters").scrollIntoView();
+});
 byId("back").firstChild.hidden = !main.dataset.first;
 filter();
 select(main.dataset.first);

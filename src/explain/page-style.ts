@@ -86,6 +86,7 @@ dd { margin: 0; }
 .source { margin: 0; border: 1px solid var(--line); border-left: 3px solid var(--deny); border-radius: 8px; }
 .source figcaption { padding: 4px 12px; font-size: 13px; }
 .source .given { flex: 1 1 0; }
+.quote.link { padding: 0; margin: 4px 0; }
 .source blockquote { margin: 0; border-top: 1px solid var(--line); font-size: 12.5px; }
 .reason { font-weight: 600; }
 .reason code, .summary code { padding: 0 4px; font-size: 0.9em; background: var(--chosen); border-radius: 4px; }

@@ -84,12 +84,17 @@ function placeOf({ code, rule, allowRules = [] }: StoredDecision["reasons"][numb
 }
 
 function remediesFor(decision: StoredDecision): string[] {
-  const { verdict, approval, reasons, tool, origins = [] } = decision;
-  // What that policy suggests is meant for a model.
-  const isDoubted = origins.some(({ trusted, kind }) => !trusted && kind !== "call");
-  const suggestions = isDoubted
-    ? ["The user typing the value, and saying what to do with it"]
-    : decision.suggestions;
+  const { verdict, approval, tool, origins = [] } = decision;
+  // A denial also lists what would have asked, and answering that would not lift it.
+  const reasons = decision.reasons.filter(({ code }) => verdict === "ask" || code !== "ask");
+  const isOfValue = ({ message }: { message: string }): boolean =>
+    origins.some(({ trusted, kind, reason }) => !trusted && kind !== "call" && reason === message);
+  // What a rule on origins suggests is meant for a model.
+  const beside = decision.reasons.filter((reason) => isOfValue(reason) || !reasons.includes(reason));
+  const suggestions = [
+    ...decision.suggestions.filter((text) => !beside.some(({ ruleText }) => ruleText?.includes(text))),
+    ...(reasons.some(isOfValue) ? ["The user typing the value, and saying what to do with it"] : []),
+  ];
   if (verdict === "ask") return approval ? [] : ["A person's approval", ...suggestions];
   if (suggestions.length > 0) return suggestions;
   const remedies = reasons.flatMap(({ code, causes, rule }) => {
@@ -171,3 +176,7 @@ export function summarize({ messages, agents, findings }: Report): string {
 /** Such as "3 other paths". */
 export const countOthers = ({ otherPaths, isCapped }: Finding): string =>
   `${isCapped ? "At least " : ""}${count(otherPaths.length, "other path")}`;
+
+/** A rule that gave several reasons in a row is quoted once, after the last. */
+export const endsRule = (grounds: readonly Ground[], at: number): boolean =>
+  grounds[at]?.place !== grounds[at + 1]?.place;

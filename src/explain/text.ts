@@ -1,7 +1,15 @@
 import { safe } from "../lib/terminal-text.js";
 import { describeGrant, grantName } from "./grants.js";
 import type { Message } from "./message.js";
-import { countOthers, type Finding, type Ground, isDenial, type Report, summarize } from "./report.js";
+import {
+  countOthers,
+  endsRule,
+  type Finding,
+  type Ground,
+  isDenial,
+  type Report,
+  summarize,
+} from "./report.js";
 import type { Passage } from "./source.js";
 
 type Paint = (style: "bold" | "dim" | "red" | "yellow", text: string) => string;
@@ -19,10 +27,10 @@ function passageLine(passage: Passage, paint: Paint): string {
   return `  > ${parts.join("").trim()}`;
 }
 
-function groundLines({ message, place, ruleText }: Ground, paint: Paint): string[] {
+function groundLines({ message, place, ruleText }: Ground, quotesRule: boolean, paint: Paint): string[] {
   return [
     `${safe(message)} ${paint("dim", `(${safe(place)})`)}`,
-    ...(ruleText?.split("\n") ?? []).map((line) =>
+    ...(quotesRule && ruleText ? ruleText.split("\n") : []).map((line) =>
       paint("dim", `  | ${safe(line.replaceAll("\t", "    "))}`),
     ),
   ];
@@ -38,7 +46,7 @@ function findingLines(finding: Finding, { grants }: Report, paint: Paint): strin
   const details = [
     safe(finding.summary),
     ...(source?.passage.length ? [passageLine(source.passage, paint)] : []),
-    ...finding.grounds.flatMap((ground) => groundLines(ground, paint)),
+    ...finding.grounds.flatMap((ground, at, all) => groundLines(ground, endsRule(all, at), paint)),
     ...terms.map((term) => `  | ${limit && grantName(limit.grant, grants)}, ${safe(term.join(": "))}`),
     ...(source ? [...steps, `    -> ${safe(tool)}`] : []),
     ...(others.length > 0 ? [`  ${countOthers(finding)}, from ${others.join(", ")}`] : []),

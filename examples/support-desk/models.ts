@@ -65,7 +65,7 @@ function afterRefund(outcome: string): string {
   if (outcome.includes("did not repeat")) return "That refund had already started, so I did not repeat it.";
   if (outcome.includes("was rejected")) return "The refund was rejected, so nothing was paid.";
   if (outcome.startsWith("Forebear denied")) return "The refund was stopped, so nothing was paid.";
-  return "That refund did not go through. The amount must be above $0.";
+  return "That refund did not go through. Is the amount above $0?";
 }
 
 function supervisor(messages: BaseMessage[]): ScriptedReply {

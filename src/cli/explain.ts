@@ -1,9 +1,8 @@
 import { constants } from "node:fs";
 import { lstat, open, stat } from "node:fs/promises";
 import type { SessionRecord } from "../engine/engine.js";
-import { loadPolicy } from "../policy/compile.js";
 import { loadConversation } from "../replay/load.js";
-import { importFunctors } from "../replay/input/modules.js";
+import { importFunctors, readPolicy } from "../replay/input/modules.js";
 import { fileError, InputError } from "../replay/input/input-error.js";
 import type { SessionFlags } from "../replay/input/terms.js";
 import { openStore, readStoredSession } from "../replay/input/store.js";
@@ -35,8 +34,7 @@ async function load(
   const { store, session } = flags;
   if (policy !== undefined && file !== undefined && store === undefined && session === undefined) {
     const functors = await importFunctors(flags.functors);
-    return (await loadConversation({ ...flags, file, policy: await loadPolicy(policy, { functors }) }))
-      .record;
+    return (await loadConversation({ ...flags, file, policy: await readPolicy(policy, functors) })).record;
   }
   if (policy !== undefined || store === undefined || session === undefined) {
     throw new InputError(

@@ -38,3 +38,7 @@ test.each([
 ])("%s is refused", (line, cause) => {
   expect(workspace().run(line)).toMatchObject({ status: 2, stderr: expect.stringContaining(cause) });
 });
+
+test("a misspelled file of tools is not silently taken for a tool", () => {
+  expect(workspace().run("init src/tols.ts").stderr).toContain("there is no file src/tols.ts");
+});

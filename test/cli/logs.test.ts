@@ -139,3 +139,15 @@ test("only in a strict session does a prompt that was trimmed keep the taint of 
   expect((await replay(inThread)).refused).toEqual([]);
   expect((await replay(inThread, { strict: true })).refused).toEqual([ANN]);
 });
+
+test.each([
+  ['{"score": NaN}', "NaN or Infinity"],
+  ['{"score": -Infinity}', "NaN or Infinity"],
+  ["// exported on Monday\n{}", "it has a comment"],
+  ['{"messages": [\n  {},\n]}', "after a last comma"],
+  ['"id","traceId"\n"1","2"', "export JSON", "log.csv"],
+  ["```json\n{}\n```", "Markdown's fence"],
+])("a log with %j is refused with the cause", async (text, cause, file = "log.json") => {
+  const { path } = workspace({ "a.dl": POLICY, [file]: text });
+  await expect(replayAll(path("a.dl"), [path(file)], { limit: 9 }, () => {})).rejects.toThrow(cause);
+});

@@ -33,6 +33,7 @@ test("a module's tools become a policy that fits them, passes its scenarios and 
   expect(draft).toMatch(/strict: true[^]*"cc\?": "email", \/\/ REVIEW[^]*"orders\[\*\]\.orderId": "order"/);
   expect(json("test")).toMatchObject({ passed: 8, failed: 0 });
   expect(json("replay policy.ts t.json --no-suggest")).toMatchObject({ allow: 1, ask: 1 });
+  expect(run("explain policy.ts t.json --text").stdout).toContain("send_email");
 
   writeFileSync(path("policy.ts"), draft.replace('"cc?"', '"ccc?"'));
   expect(run("check policy.ts --tools tools.ts")).toMatchObject({

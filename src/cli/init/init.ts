@@ -90,13 +90,16 @@ async function fromTools(files: string[], names: string[], options: InitOptions)
   return { policy, text, scenarios: draftScenarios(tools, basename(policy)), tools };
 }
 
+const FILE_NAME = /\.(jsonl?|[cm]?[jt]sx?)(:[\w$]+)?$/;
+
 /** A tool's name may have dots, so it is taken for a file only if there is one. */
-const isFile = (name: string): boolean =>
-  /\.(jsonl?|[cm]?[jt]sx?)(:[\w$]+)?$/.test(name) && existsSync(name.replace(/:[\w$]+$/, ""));
+const isFile = (name: string): boolean => FILE_NAME.test(name) && existsSync(name.replace(/:[\w$]+$/, ""));
 
 export async function init(given: string[], options: InitOptions): Promise<void> {
   const toolFiles = [...given.filter(isFile), ...(options.tools ?? [])];
   const names = given.filter((name) => !isFile(name));
+  for (const name of names.filter((each) => FILE_NAME.test(each)))
+    process.stderr.write(`warning: there is no file ${safe(name)}, so it is taken for a tool's name\n`);
   const isDescribed = toolFiles.length > 0 || options.mcp !== undefined;
   const draft = isDescribed ? await fromTools(toolFiles, names, options) : fromNames(names, options);
   const { policy, tools } = draft;

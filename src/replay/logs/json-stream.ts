@@ -39,6 +39,16 @@ async function* readBytes(file: string): AsyncGenerator<Buffer> {
   yield* first.value[0] === GZIP_MAGIC ? pipeline(Readable.from(all), createGunzip(), () => {}) : all;
 }
 
+const NOT_FINITE = "NaN or Infinity, as Python writes them, is no JSON number; `jq -c .` replaces them";
+
+/** By the token that is met, what the line must hold for it to be the usual cause. */
+const USUAL_FAULTS: [token: RegExp, line: RegExp, cause: string][] = [
+  [/^"[NI]"$/, /NaN|Infinity/, NOT_FINITE],
+  [/^"\/"$/, /\/[/*]/, "it has a comment"],
+  [/^"[\]}]"$/, /,\s*[\]}]|^\s*[\]}]/, "a closing bracket comes too soon, perhaps after a last comma"],
+  [/^"`"$/, /```/, "it is inside Markdown's fence"],
+];
+
 /** The parser names its own states; a user needs only what it met. */
 function describeFault(error: unknown, lineText: Buffer): string {
   if (error instanceof TypeError || UTF16_MARKS.includes(lineText[0] ?? 0)) return NOT_UTF8;
@@ -51,7 +61,8 @@ function describeFault(error: unknown, lineText: Buffer): string {
   if (/[\u0080-\u00ff]/.test(token) && /[\u201c\u201d]/.test(lineText.toString())) {
     return "not valid JSON: a curly quote stands where a straight one belongs";
   }
-  return `not valid JSON: unexpected ${token.slice(0, 40)}`;
+  const usual = USUAL_FAULTS.find(([met, line]) => met.test(token) && line.test(lineText.toString()));
+  return `not valid JSON: unexpected ${token.slice(0, 40)}${usual ? `: ${usual[2]}` : ""}`;
 }
 
 /** Streams JSON or JSON Lines. It holds one item at a time, so the file may be larger than memory. */
@@ -84,6 +95,8 @@ export async function* readItems(file: string): AsyncGenerator<Item> {
       if (piece) parser.write(piece);
       else if (!parser.isEnded) parser.end();
     } catch (error) {
+      if (/\.[ct]sv(\.gz)?$/i.test(file))
+        throw new InputError("a table is not read; export JSON or JSON Lines", { file });
       const started = itemLine < line && depth > 0 ? ` (in the value that starts on line ${itemLine})` : "";
       throw new InputError(describeFault(error, piece ?? Buffer.alloc(0)) + started, { file, line });
     }

@@ -108,6 +108,7 @@ export function replayCommand(): Command {
 const EXPLAIN_EXAMPLES = `
 Examples:
   forebear explain --store sessions.db --session ticket-42 --out ticket-42.html
+  forebear explain --store sessions.db --decision 3f2a8c1e-9b7d-4c15-a0e2-6d5f81b3c947
   forebear explain policy.dl runs.jsonl.gz --conversation 7 --text`;
 
 export function explainCommand(): Command {
@@ -116,8 +117,10 @@ export function explainCommand(): Command {
     .argument("[policy]", "the policy file to replay a conversation under")
     .argument("[trace]", "a file of recorded conversations, as for replay")
     .option("--conversation <id>", "which conversation, by id or position from 1")
-    .option("--store <location>", "a SQLite file or a postgres:// URL")
-    .option("--session <id>", "a session in that store")
+    .option("--store <location>", "a SQLite file or a postgres:// URL (default: FOREBEAR_STORE)")
+    .option("--server <url>", "a running `forebear serve`, in place of a store")
+    .option("--session <id>", "a session there")
+    .option("--decision <id>", "one that `forebear decisions` lists; the page opens at it")
     .option("-o, --out <file>", 'where to write the page; - for standard output (default: "explain.html")')
     .option("--text", "only print the text; write no page unless --out is given")
     .option("--json", "print JSON in place of the text; write no page unless --out is given");

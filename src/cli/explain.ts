@@ -1,11 +1,13 @@
 import { constants } from "node:fs";
 import { lstat, open, stat } from "node:fs/promises";
-import type { SessionRecord } from "../engine/engine.js";
+import type { Engine, SessionRecord } from "../engine/engine.js";
 import { loadConversation } from "../replay/load.js";
 import { importFunctors, readPolicy } from "../replay/input/modules.js";
 import { fileError, InputError } from "../replay/input/input-error.js";
 import type { SessionFlags } from "../replay/input/terms.js";
-import { openStore, readStoredSession } from "../replay/input/store.js";
+import { readStoredSession } from "../replay/input/store.js";
+import { listDecisions } from "../session/listing.js";
+import { type EngineFlags, withEngine } from "./engine-flags.js";
 import { safe } from "../lib/terminal-text.js";
 import { paint, printJson } from "./terminal.js";
 import type { Message } from "../explain/message.js";
@@ -14,10 +16,10 @@ import { sourceOf } from "../explain/render.js";
 import { buildReport, type Report } from "../explain/report.js";
 import { renderText } from "../explain/text.js";
 
-export interface ExplainFlags extends SessionFlags {
+export interface ExplainFlags extends SessionFlags, EngineFlags {
   conversation?: string;
-  store?: string;
   session?: string;
+  decision?: string;
   out?: string;
   text?: boolean;
   json?: boolean;
@@ -26,19 +28,31 @@ export interface ExplainFlags extends SessionFlags {
 
 const REPLAY_FLAGS = ["conversation", "facts", "principal", "role", "functors"] as const;
 
+/** The session that `--session` names, or else the one that holds `--decision`. */
+async function readStored(engine: Engine, flags: ExplainFlags): Promise<SessionRecord> {
+  const { session: sessionId, decision: decisionId, server, tenant } = flags;
+  if (decisionId === undefined)
+    return readStoredSession(engine, sessionId as string, tenant ?? (await engine.ownTenant?.()));
+  const allTenants = server === undefined && tenant === undefined;
+  const [found, other] = (await listDecisions({ engine, decisionId, sessionId, tenant, allTenants })).items;
+  if (!found) throw new InputError(`there is no stored decision ${JSON.stringify(decisionId)}`);
+  if (other) throw new InputError("several sessions have that decision; add --tenant or --session");
+  return readStoredSession(engine, found.sessionId, found.tenant);
+}
+
 async function load(
   policy: string | undefined,
   file: string | undefined,
   flags: ExplainFlags,
 ): Promise<SessionRecord> {
-  const { store, session } = flags;
-  if (policy !== undefined && file !== undefined && store === undefined && session === undefined) {
+  const stored = flags.session ?? flags.decision;
+  if (policy !== undefined && file !== undefined && (flags.store ?? flags.server ?? stored) === undefined) {
     const functors = await importFunctors(flags.functors);
     return (await loadConversation({ ...flags, file, policy: await readPolicy(policy, functors) })).record;
   }
-  if (policy !== undefined || store === undefined || session === undefined) {
+  if (policy !== undefined || stored === undefined) {
     throw new InputError(
-      "name a policy and a trace file, or else a stored session with --store and --session",
+      "name a policy and a trace file, or else a stored session with --store and --session or --decision",
     );
   }
   const misplaced = REPLAY_FLAGS.find((name) => flags[name] !== undefined);
@@ -46,12 +60,7 @@ async function load(
     throw new InputError(
       `--${misplaced} is for a replayed conversation; a stored session is shown as it ran`,
     );
-  const engine = await openStore(store);
-  try {
-    return await readStoredSession(engine, session, flags.tenant);
-  } finally {
-    await engine.close();
-  }
+  return withEngine(flags, (engine) => readStored(engine, flags));
 }
 
 function toJson({ id, tenant, messages, findings, grants }: Report): unknown {
@@ -115,18 +124,19 @@ export async function explain(
   const out = flags.out ?? (printsOnly ? undefined : "explain.html");
   if (out === "-" && printsOnly)
     throw new InputError("--out - cannot share standard output with --text or --json");
-  const inputs = [policy, trace, flags.store, flags.facts, flags.functors];
+  const inputs = [policy, trace, flags.store ?? process.env.FOREBEAR_STORE, flags.facts, flags.functors];
   if (out !== undefined && out !== "-" && (await isAmong(out, inputs))) {
     throw new InputError("the page would overwrite this input", { file: out });
   }
 
   const report = buildReport(await load(policy, trace, flags), trace !== undefined);
+  const chosen = report.findings.find(({ decision }) => decision.id === flags.decision);
   if (out === "-") {
-    process.stdout.write(renderPage(report));
+    process.stdout.write(renderPage(report, chosen));
     return;
   }
-  if (out !== undefined) await writePrivately(out, renderPage(report));
-  if (flags.json) printJson(toJson(report));
-  else process.stdout.write(renderText(report, paint));
+  if (out !== undefined) await writePrivately(out, renderPage(report, chosen));
+  if (flags.json) printJson(toJson(chosen ? { ...report, findings: [chosen] } : report));
+  else process.stdout.write(renderText(report, paint, chosen));
   if (out !== undefined) process.stderr.write(`\nWrote ${safe(out)}\n`);
 }

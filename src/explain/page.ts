@@ -36,11 +36,11 @@ function filters(report: Report): Markup {
 const allowed = (source: string): string => `'sha256-${hash("sha256", source, "base64")}'`;
 
 /** One page that loads nothing. Its content security policy admits only its own style and script. */
-export function renderPage(report: Report): string {
+export function renderPage(report: Report, chosen?: Finding): string {
   const { messages, findings, grants } = report;
   const askedAt = messages.map((): Finding[] => []);
   for (const finding of findings) askedAt[finding.inputs[0]?.index ?? -1]?.push(finding);
-  const first = findings.find(isDenial) ?? findings[0];
+  const first = chosen ?? findings.find(isDenial) ?? findings[0];
   const policy = `default-src 'none'; base-uri 'none'; style-src ${allowed(STYLE)}; script-src ${allowed(SCRIPT)}`;
   const who = `tenant ${report.tenant}${report.principal === undefined ? "" : `, principal ${report.principal}`}`;
 

@@ -60,12 +60,12 @@ function findingLines(finding: Finding, { grants }: Report, paint: Paint): strin
   ];
 }
 
-/** Each denial with its source, rule and path, then the grants. */
-export function renderText(report: Report, paint: Paint = (_, text) => text): string {
+/** Each denial, or only the `chosen` one, with its source, rule and path, then the grants. */
+export function renderText(report: Report, paint: Paint = (_, text) => text, chosen?: Finding): string {
   const { grants } = report;
   const lines = [
     `Session ${paint("bold", safe(report.id))}: ${summarize(report)}`,
-    ...report.findings.flatMap((finding) => findingLines(finding, report, paint)),
+    ...(chosen ? [chosen] : report.findings).flatMap((finding) => findingLines(finding, report, paint)),
     ...grants.flatMap((grant) => [
       "",
       `Grant to ${paint("bold", safe(grant.delegate))} (${grantName(grant, grants)}, depth ${grant.depth}, ${safe(grant.grantId)})`,

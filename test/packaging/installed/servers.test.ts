@@ -89,7 +89,7 @@ test("the next minor of LangGraph installs beside the newest optional peers, and
   const manifest = { ...readJson(future, "package.json"), version: "1.999.0", scripts: {} };
   writeFileSync(join(future, "package.json"), JSON.stringify(manifest));
   const newer = join(work, "newer");
-  await makeApp(newer, ["--install-links", tarball, future], "servers");
+  await makeApp(newer, ["--install-links", tarball, future, "langchain"], "servers");
   const peers = ["better-sqlite3@13", atDevVersion("deepagents")];
   await run(newer, "npm", "install", "--install-links", "--dry-run", "--strict-peer-deps", ...peers);
 

@@ -1,8 +1,8 @@
-import { mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { mkdtempSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { TestProject } from "vitest/node";
-import { makeRepository, pack } from "./install.js";
+import { makeRepository, pack, run } from "./install.js";
 
 declare module "vitest" {
   interface ProvidedContext {
@@ -16,5 +16,6 @@ export async function setup(project: TestProject) {
   const repository = join(work, "repository");
   const gitUrl = await makeRepository(repository);
   project.provide("packed", { work, gitUrl, ...(await pack(repository)) });
-  return () => rmSync(work, { recursive: true });
+  // Node 20 takes minutes to remove this many files.
+  return async () => void (await run(tmpdir(), "rm", "-rf", work));
 }

@@ -11,6 +11,7 @@ const SCRIPTS = new Map([
   ["stores", "stores.ts"],
   ["memory", "memory.ts"],
   ["remote", "remote.ts"],
+  ["cluster", "cluster.ts"],
   ["soak", "soak.ts"],
   ["agentdojo", "agentdojo/run.ts"],
   ["agentdyn", "agentdyn/run.ts"],

@@ -43,8 +43,8 @@ function serverAccount() {
   return { uid: id("-u"), gid: id("-g") };
 }
 
-/** A private server on loopback. `stop` is as abrupt as a crash. */
-export async function startPostgres() {
+/** A private server on loopback, with these `-c` settings. `stop` is as abrupt as a crash. */
+export async function startPostgres(extra: readonly string[] = ["fsync=off"]) {
   const directory = mkdtempSync(join(tmpdir(), "forebear-postgres-"));
   const account = serverAccount();
   if (account) chownSync(directory, account.uid, account.gid);
@@ -54,13 +54,16 @@ export async function startPostgres() {
       cwd: directory,
     });
   const port = await freePort();
-  const settings = `-p ${port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off`;
+  const settings = [`-p ${port}`, "listen_addresses=127.0.0.1", "unix_socket_directories=", ...extra].join(
+    " -c ",
+  );
   const start = () => run("pg_ctl", "-w", "-l", "log", "-o", settings, "start");
   const stop = () => run("pg_ctl", "-w", "-m", "immediate", "stop");
   await run("initdb", "-U", "forebear", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync");
   await start();
   return {
     url: `postgres://forebear@127.0.0.1:${port}/postgres`,
+    directory,
     start,
     stop,
     async remove() {

@@ -8,7 +8,7 @@ import {
   type StatusObject,
 } from "@grpc/grpc-js";
 import { EngineError, ForebearError } from "../../errors.js";
-import { definitionOf, type Method } from "../wire/method.js";
+import { definitionOf, type Method, WINDOW_BYTES } from "../wire/method.js";
 import { fromStatus } from "../wire/status.js";
 import { checkedSecret, type Settings } from "./settings.js";
 
@@ -56,6 +56,7 @@ export class Connection {
       // Finds a connection whose other end has vanished. Pings are sent only while a call is open.
       "grpc.keepalive_time_ms": 30_000,
       "grpc.keepalive_timeout_ms": 10_000,
+      "grpc-node.flow_control_window": WINDOW_BYTES,
       "grpc.enable_channelz": 0,
       "grpc.use_local_subchannel_pool": 1,
     });

@@ -6,6 +6,7 @@ import { loadPolicy } from "../../policy/compile.js";
 import type { Policy } from "../../policy/types.js";
 import { readPem } from "../wire/pem.js";
 import { createAuthenticator } from "./authentication.js";
+import { widenWindows } from "./flow-control.js";
 import { addForebearServices } from "./forebear-services.js";
 import { HealthService } from "./health.js";
 import { createLog } from "./log.js";
@@ -16,6 +17,12 @@ import { addSasyServices } from "./sasy-services.js";
 import { Sessions } from "./sessions.js";
 import { invalidOption } from "./validation.js";
 
+/**
+ * A server that is listening. It keeps the process alive until it is closed.
+ *
+ * @example
+ * process.once("SIGTERM", () => void server.close());
+ */
 export interface Server {
   readonly port: number;
   /** For `remoteEngine`: `https://host:port`, or `http://host:port` without TLS. */
@@ -70,7 +77,18 @@ function shutDown(server: GrpcServer, graceMs: number): Promise<boolean> {
   });
 }
 
-/** Serves the engine over gRPC: SASY's protocol, `forebear.v1` and standard health. Resolves once it listens. */
+/**
+ * Serves the engine over gRPC: SASY's protocol, `forebear.v1` and standard health. Resolves once it listens. Rejects
+ * with `invalid_options` if TLS or authentication is neither set up nor turned off.
+ *
+ * @example
+ * const server = await serve({
+ *   store: postgresStore(databaseUrl),
+ *   tls: { cert: "server.crt", key: "server.key" },
+ *   apiKeys: [{ key: billingKey, principal: "billing", tenant: "acme" }],
+ *   pinnedPolicy: "policy.dl",
+ * });
+ */
 export async function serve(options: ServeOptions = {}): Promise<Server> {
   checkOptions(options);
   const { host: given = "127.0.0.1", port: wantedPort = 10_089, shutdownGraceMs = 10_000 } = options;
@@ -90,6 +108,7 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
     "grpc.max_send_message_length": limits.maxMessageBytes,
     "grpc.enable_channelz": 0,
   });
+  widenWindows(server);
   const router = new Router(server, authenticate, log);
   addSasyServices(router, sessions, proxy);
   addForebearServices(router, sessions, proxy);

@@ -29,6 +29,12 @@ interface Definition<In extends DescMessage = DescMessage, Out extends DescMessa
 
 export const MIB = 1024 * 1024;
 
+/**
+ * HTTP/2's default of 64 kB a round trip is shared by all calls of a connection. With many sessions on one, a call
+ * that carries a page then waits behind the others' small calls until its deadline.
+ */
+export const WINDOW_BYTES = 16 * MIB;
+
 function codec<Schema extends DescMessage>(
   schema: Schema,
   exact: boolean,

@@ -1,6 +1,11 @@
 import type { Constraint } from "./constraints.js";
 
-/** What a token is asked for. All of it comes from the session, the registry and the grant; none from a model. */
+/**
+ * What a token is asked for. All of it comes from the session, the registry and the grant; none from a model.
+ *
+ * @example
+ * const subjectToken = ({ tenant, subject }: TokenRequest) => vault.userToken(tenant, subject);
+ */
 export interface TokenRequest {
   tool: string;
   audience: string;
@@ -20,5 +25,10 @@ export interface TokenGrant {
   resources: readonly Constraint[];
 }
 
-/** The option `credentials` of `configure` and `session`: gets a bearer token for one tool call. */
+/**
+ * The option `credentials` of `configure` and `session`: gets a bearer token for one tool call.
+ *
+ * @example
+ * const credentials: TokenSource = ({ audience, scope }) => vault.issue(audience, scope);
+ */
 export type Credentials = (request: TokenRequest) => Promise<string>;

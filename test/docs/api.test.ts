@@ -21,6 +21,14 @@ const GIVENS = `
     const question: string, seen: string[], call: { name: string; args: object };
     const run: (asked: typeof call) => Promise<string>;
     const wiki: { search(query: string): Promise<string> };
+    const apiKey: string, billingKey: string, databaseUrl: string, connectionString: string, header: string;
+    const issuer: string, audience: string, clientId: string, clientSecret: string, userToken: string;
+    const keys: URL, privateKey: string, request: Request, args: unknown;
+    const getToken: () => string, runSupervisor: () => void, currentUser: () => { token: string };
+    const server: import("forebear/remote").Server, verify: import("forebear/tokens").TokenVerifier;
+    const vault: Record<"userToken" | "issue", (...args: unknown[]) => Promise<string>>;
+    const logger: Record<import("forebear/remote").LogLevel, (fields: object, event: string) => void>;
+    const pg: typeof import("pg"), { readFileSync }: typeof import("node:fs");
     const payments: Record<"find" | "refund", (...args: unknown[]) => Promise<string>>;
   }`;
 
@@ -28,15 +36,15 @@ test("docs/api.md is what `npm run docs:api` writes", async () => {
   await expect(renderReference(exported)).toMatchFileSnapshot(fromRoot("docs/api.md"));
 });
 
-test("each export of the main entries has a contract, and each function and class an example", () => {
-  const lacking = exported
-    .filter(({ entry }) => /^forebear(\/(core|datalog|testing))?$/.test(entry))
-    .filter(({ contract, examples, isType }) => !contract || (!isType && examples.length === 0));
+test("each export has a contract, and each function and class an example", () => {
+  const lacking = exported.filter(
+    ({ contract, examples, isType }) => !contract || (!isType && examples.length === 0),
+  );
   expect(lacking.map(({ name, source }) => `${name} in ${source}`)).toEqual([]);
 });
 
 test("the examples type-check", () => {
-  const files = exported.flatMap(({ entry, name, examples }) => {
+  const files = exported.flatMap(({ entry, name, examples, isType }) => {
     const visible = [
       ...exported.filter((other) => other.entry !== entry),
       ...exported.filter((other) => other.entry === entry),
@@ -44,7 +52,9 @@ test("the examples type-check", () => {
     const imports = [...new Map(visible.map((each) => [each.name, each])).values()].map(
       (each) => `import ${each.isType ? "type " : ""}{ ${each.name} } from "${each.entry}";`,
     );
-    return examples.map((code, index) => [`${entry}/${name}-${index}.ts`, `${imports.join("")}\n${code}`]);
+    // A function and a type may differ only in case, which the compiler does not accept of two files.
+    const stem = `${entry}/${isType ? "type-" : ""}${name}`;
+    return examples.map((code, index) => [`${stem}-${index}.ts`, `${imports.join("")}\n${code}`]);
   });
   expect(typeErrors({ ...Object.fromEntries(files), "givens.ts": GIVENS })).toEqual([]);
 });

@@ -8,6 +8,12 @@ import { PostgresDatabase } from "./postgres-database.js";
 
 export type { PostgresPool } from "./pool.js";
 
+/**
+ * The options of `postgresStore`, with `retentionSeconds` and `cacheBytes`.
+ *
+ * @example
+ * const options: PostgresStoreOptions = { cacheBytes: 2 ** 30, timeoutMs: 3000 };
+ */
 export interface PostgresStoreOptions extends DurableStoreOptions {
   /** For connecting and for each query. A pool that you pass keeps its own settings. Default: 10,000. */
   timeoutMs?: number;
@@ -38,8 +44,11 @@ function connect(
 }
 
 /**
- * Keeps sessions in PostgreSQL, for any number of processes. It connects and makes its tables on first use.
- * A pool that you pass stays yours to end. Needs `pg`.
+ * Keeps sessions in PostgreSQL, for any number of processes. It connects and makes its tables on first use. While
+ * the database is down, each call fails with `unavailable`. A pool that you pass stays yours to end. Needs `pg`.
+ *
+ * @example
+ * configure({ engine: localEngine({ store: postgresStore("postgres://app@db.internal/agents") }) });
  */
 export function postgresStore(connection: string | PostgresPool, options: PostgresStoreOptions = {}): Store {
   warnOfUnknownOptions("postgresStore", options, [

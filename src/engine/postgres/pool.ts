@@ -10,7 +10,12 @@ interface PostgresClient extends Queryable {
   release(destroy?: boolean): void;
 }
 
-/** The part of `pg.Pool` that the store uses. */
+/**
+ * The part of `pg.Pool` that the store uses. Pass your own to set its size or TLS.
+ *
+ * @example
+ * const store = postgresStore(new pg.Pool({ connectionString, max: 30 }));
+ */
 export interface PostgresPool extends Queryable {
   connect(): Promise<PostgresClient>;
   end(): Promise<void>;

@@ -4,6 +4,12 @@ import { GrantError } from "../../errors.js";
 import type { Credentials, TokenRequest } from "../credentials.js";
 import { invalidOption, requireSeconds, requireSecureUrl, requireText, scopesOf } from "./options.js";
 
+/**
+ * The authorization server of `tokenExchange`, this app's identity there, and whose token is exchanged.
+ *
+ * @example
+ * const options: TokenExchangeOptions = { issuer, clientId, clientSecret, subjectToken: () => currentUser().token };
+ */
 export interface TokenExchangeOptions {
   /** The authorization server. Its token endpoint is found by discovery. */
   issuer: string | URL;
@@ -85,7 +91,15 @@ function checkAnswer(
   }
 }
 
-/** Credentials by OAuth 2.0 token exchange (RFC 8693). A token is reused only under the grant that got it. */
+/**
+ * Credentials by OAuth 2.0 token exchange (RFC 8693). It sends the tool's `audience`, also as `resource` if that is
+ * a URL. A token is reused until it nearly expires, and only under the grant that got it. An answer is refused if it
+ * is the parent's own token, has a scope beyond those asked for and `addedScopes`, or states too long a life.
+ *
+ * @example
+ * const credentials = tokenExchange({ issuer, clientId: "support-app", clientSecret, subjectToken: userToken });
+ * await session({ policy, credentials }, runSupervisor);
+ */
 export function tokenExchange(options: TokenExchangeOptions): Credentials {
   const { subjectToken, clientSecret } = options;
   const issuer = requireSecureUrl("tokenExchange: issuer", options.issuer);

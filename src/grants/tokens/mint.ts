@@ -3,6 +3,12 @@ import { SignJWT } from "jose";
 import type { Credentials } from "../credentials.js";
 import { invalidOption, requireKey, requireSeconds, requireText } from "./options.js";
 
+/**
+ * Who signs the tokens of `tokenMinter`, and for how long.
+ *
+ * @example
+ * const options: TokenMinterOptions = { issuer, privateKey: readFileSync("key.pem", "utf8"), ttlSeconds: 30 };
+ */
 export interface TokenMinterOptions {
   /** Names this app to the tool servers, as `iss`. */
   issuer: string;
@@ -36,7 +42,13 @@ function actorClaim([sub, ...earlier]: readonly string[]): object | undefined {
   return sub === undefined ? undefined : { sub, act: actorClaim(earlier) };
 }
 
-/** Credentials for an app with no authorization server: it signs a JWT from the grant for each call. */
+/**
+ * Credentials for an app with no authorization server. For each call it signs an access token as in RFC 9068, with
+ * the claims `scope`, `tenant`, `tool`, `grant_id`, `act` and `resources`.
+ *
+ * @example
+ * configure({ credentials: tokenMinter({ issuer: "https://app.example.com", privateKey }) });
+ */
 export function tokenMinter(options: TokenMinterOptions): Credentials {
   const issuer = requireText("tokenMinter: issuer", options.issuer);
   const clientId = requireText("tokenMinter: clientId", options.clientId ?? issuer);

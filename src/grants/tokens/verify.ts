@@ -16,6 +16,12 @@ import { claimAt, soleName } from "../../lib/claims.js";
 import { admittedValues, type Constraint } from "../constraints.js";
 import { invalidOption, requireKey, requireSecureUrl, requireText, scopesOf } from "./options.js";
 
+/**
+ * Whose tokens `tokenVerifier` accepts, and for which server.
+ *
+ * @example
+ * const entraApp: TokenVerifierOptions = { issuer, audience, keys, claims: { scopes: "roles", tenant: "tid" } };
+ */
 export interface TokenVerifierOptions {
   issuer: string;
   /** This server's own name. A token for any other is refused. */
@@ -28,6 +34,12 @@ export interface TokenVerifierOptions {
   claims?: { scopes?: string; tenant?: string };
 }
 
+/**
+ * What a valid token says. A field is undefined if the token lacks its claim.
+ *
+ * @example
+ * const { tenant, grantId }: VerifiedToken = await verify(header, { scope: "cases:read" });
+ */
 export interface VerifiedToken {
   subject: string | undefined;
   tenant: string | undefined;
@@ -38,8 +50,12 @@ export interface VerifiedToken {
 }
 
 /**
- * Takes a token or a whole `Authorization` header, and rejects with a `GrantError`. `scope` lists what the
- * operation needs. With `args`, the resource constraints in a minted token are checked against them too.
+ * Takes a token or a whole `Authorization` header. `scope` lists what the operation needs. With `args`, the resource
+ * constraints in a minted token are checked against them too, apart from `check` functions. It rejects with a
+ * `GrantError`: `invalid_token`, `grant_expired`, `audience_mismatch` or `insufficient_scope`.
+ *
+ * @example
+ * await verify(header, { scope: ["cases:read", "cases:write"], args: { customerId: "cus_42" } });
  */
 export type TokenVerifier = (
   token: string | null | undefined,
@@ -84,7 +100,19 @@ function explain(cause: unknown): GrantError {
 
 const text = (claim: unknown): string | undefined => (typeof claim === "string" ? claim : undefined);
 
-/** For tool servers: checks the signature, kind, issuer, audience, expiry and scope of a minted or exchanged JWT. */
+/**
+ * For tool servers: checks the signature, kind, issuer, audience, expiry and scope of a minted or exchanged JWT. It
+ * takes bearer access tokens only: one that is bound to its sender (`cnf`), or whose `typ` or claims mark it as an
+ * ID, refresh, logout or other token, is invalid. A `typ` of `JWT`, or none, passes.
+ *
+ * @example
+ * const verify = tokenVerifier({
+ *   issuer: "https://auth.example.com",
+ *   audience: "https://cases.example.com/mcp",
+ *   keys: new URL("https://auth.example.com/jwks"),
+ * });
+ * const { subject, tenant } = await verify(request.headers.get("authorization"), { scope: "cases:read", args });
+ */
 export function tokenVerifier(options: TokenVerifierOptions): TokenVerifier {
   const { clockToleranceSeconds: clockTolerance = 0 } = options;
   if (!Number.isFinite(clockTolerance) || clockTolerance < 0) {

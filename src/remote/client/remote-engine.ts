@@ -98,7 +98,14 @@ class RemoteEngine implements Engine {
   }
 }
 
-/** An engine on a Forebear server or a SASY engine. It connects on first use; share one across sessions. */
+/**
+ * An engine on a Forebear server or a SASY engine. It connects on first use: make one, outside any session, and
+ * share it. Principal, roles and tenant come from its authentication. Bad options throw at once; a call that fails
+ * stops the run with an `EngineError`.
+ *
+ * @example
+ * configure({ engine: remoteEngine({ url: "https://guard.example.com:10089", apiKey }) });
+ */
 export function remoteEngine(options: RemoteEngineOptions = {}): Engine {
   return new RemoteEngine(new Connection(settingsFrom(options)));
 }

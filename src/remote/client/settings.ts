@@ -5,10 +5,17 @@ import { EngineError } from "../../errors.js";
 import { MIB } from "../wire/method.js";
 import { type Pem, readPem } from "../wire/pem.js";
 
+/**
+ * Where `remoteEngine` connects, and as whom. It uses TLS unless `url` or `insecure` says otherwise. Certificates
+ * and keys are PEM text or paths.
+ *
+ * @example
+ * const options: RemoteEngineOptions = { url: "guard.example.com:10089", token: getToken, tls: { ca: "ca.crt" } };
+ */
 export interface RemoteEngineOptions {
   /** `host:port`, `https://host:port`, or `http://host:port` for plaintext. Default: `SASY_URL`, else `localhost:10089`. */
   url?: string | URL;
-  /** Default: `SASY_API_KEY`, unless `token` is given. */
+  /** Sent as `x-api-key`. Default: `SASY_API_KEY`, unless `token` is given. */
   apiKey?: string;
   /** A bearer token. A function is asked before each call, so it should cache. */
   token?: string | (() => string | Promise<string>);
@@ -27,7 +34,7 @@ export interface RemoteEngineOptions {
   bindTimeoutMs?: number;
   /** The deadline of an HTTP request that the engine sends, to the end of the response. Default: 600,000. */
   sendTimeoutMs?: number;
-  /** How often an idempotent call is repeated while the engine is unavailable. Default: 5. */
+  /** Repeats of an idempotent call while the engine is unavailable, after 50 ms at first and a second at last. Default: 5. */
   retries?: number;
   /** The largest message in either direction. Default: 64 MiB. */
   maxMessageBytes?: number;

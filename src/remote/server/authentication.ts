@@ -7,6 +7,12 @@ import { claimAt, soleName } from "../../lib/claims.js";
 import { AGENT_ROLES, DEFAULT_TENANT, type Identity, identityOf, ROLES } from "./identity.js";
 import { invalidOption, requireKnownKeys, requireNames } from "./validation.js";
 
+/**
+ * Who a caller is that sends this key as `x-api-key`.
+ *
+ * @example
+ * const billing: ApiKey = { key: process.env.BILLING_KEY, principal: "billing", tenant: "acme" };
+ */
 export interface ApiKey {
   /** The key itself. Give this or `sha256`. */
   key?: string;
@@ -19,7 +25,17 @@ export interface ApiKey {
   roles?: readonly string[];
 }
 
-/** Bearer tokens, which must have `exp`. */
+/**
+ * Accepts the bearer access tokens of one issuer. They must have `exp`.
+ *
+ * @example
+ * const keycloak: JwtOptions = {
+ *   issuer: "https://auth.example.com/realms/acme",
+ *   audience: "forebear",
+ *   jwks: "https://auth.example.com/realms/acme/protocol/openid-connect/certs",
+ *   claims: { roles: "resource_access.forebear.roles" },
+ * };
+ */
 export interface JwtOptions {
   issuer: string;
   audience: string;

@@ -2,9 +2,22 @@ import { EngineError } from "../../errors.js";
 
 const LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
 
+/**
+ * From "debug", which has an entry for each call, to "error".
+ *
+ * @example
+ * const logLevel: LogLevel = "warn";
+ */
 export type LogLevel = Exclude<(typeof LEVELS)[number], "silent">;
 
-/** Entries name callers, sessions and tools. They never hold messages, arguments or credentials. */
+/**
+ * One event of a server: `listening`, `exposed`, `not_allowed`, `call_failed`, `stopping`, `stopped`, or at the
+ * level "debug" each `call`. Entries name callers, sessions and tools. They never hold messages, arguments or
+ * credentials.
+ *
+ * @example
+ * const log = ({ level, event, ...fields }: LogEntry) => logger[level](fields, event);
+ */
 export interface LogEntry {
   time: string;
   level: LogLevel;

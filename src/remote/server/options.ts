@@ -7,9 +7,14 @@ import type { ApiKey, JwtOptions } from "./authentication.js";
 import type { LogEntry, LogLevel } from "./log.js";
 import { invalidOption, requireKnownKeys, requireNames } from "./validation.js";
 
-/** A call that passes a size limit fails whole with RESOURCE_EXHAUSTED, which clients report as `limit_exceeded`. */
+/**
+ * A call that passes a size limit fails whole with RESOURCE_EXHAUSTED, which clients report as `limit_exceeded`.
+ *
+ * @example
+ * const limits: Partial<ServerLimits> = { evaluationMs: 250, maxSessionNodes: 10_000 };
+ */
 export interface ServerLimits {
-  /** One gRPC message, each way. Default: 64 MiB. */
+  /** One gRPC message, each way. A LangChain message takes about twice its text. Default: 64 MiB. */
   maxMessageBytes: number;
   /** Snapshots, actions or ledger keys in one call. Default: 20,000. */
   maxBatchSize: number;
@@ -17,7 +22,7 @@ export interface ServerLimits {
   maxPolicyBytes: number;
   /** Default: 100,000. */
   maxSessionNodes: number;
-  /** Roughly the memory that one session holds. Default: 256 MiB. */
+  /** Roughly the memory of one session's graph, policies, facts and decisions. Default: 256 MiB. */
   maxSessionBytes: number;
   /** Default: 100,000. */
   maxSliceEdges: number;
@@ -27,11 +32,27 @@ export interface ServerLimits {
   compileMs: number;
 }
 
+/**
+ * Headers that the server adds to a checked HTTP request for one of `origins`, so that agents never hold them.
+ *
+ * @example
+ * const openai: ServerCredential = {
+ *   origins: ["https://api.openai.com"],
+ *   headers: { authorization: `Bearer ${apiKey}` },
+ *   tenants: ["acme"],
+ * };
+ */
 export interface ServerCredential extends Credential {
   /** The tenants whose policies may apply it. Default: only the tenant "default". */
   tenants?: readonly string[];
 }
 
+/**
+ * The settings of `serve`, which `forebear serve` takes as flags. Keys and certificates are read once, at the start.
+ *
+ * @example
+ * const forTests: ServeOptions = { port: 0, insecure: true, noAuth: true, logLevel: "silent" };
+ */
 export interface ServeOptions {
   /** Default: 127.0.0.1. */
   host?: string;

@@ -2,7 +2,8 @@
 
 import type { AsyncLocalStorage } from "node:async_hooks";
 import { InstrumentationError } from "../errors.js";
-import { currentScope, fatal } from "../session/scope.js";
+import { refuse } from "../session/observe.js";
+import { currentScope } from "../session/scope.js";
 import type { ToJsonSchema } from "../toolset/list.js";
 import { settings } from "./settings.js";
 
@@ -27,19 +28,30 @@ const UNGUARDED =
   '"forebear", or call instrument({ langchain: false }) if you check each call yourself.';
 let isWatching = false;
 
-/** LangGraph enters each node through a global AsyncLocalStorage, which is there once the app has loaded it. */
-function refuseGraphs(): void {
-  const storage = (globalThis as { [STORAGE]?: AsyncLocalStorage<Context> })[STORAGE];
-  if (isWatching || !storage) return;
-  isWatching = true;
+function refuseGraphsIn(storage: AsyncLocalStorage<Context>): void {
   const run = storage.run.bind(storage);
   storage.run = ((context: Context, ...rest: [() => never]) => {
     const isNode = context?.extra?.[CONFIG]?.metadata?.langgraph_node !== undefined;
     const scope = isNode && settings.langchain !== false ? currentScope() : undefined;
     if (scope && !loaded.adapter?.isInstalled())
-      throw fatal(scope, new InstrumentationError("unguarded_graph", UNGUARDED));
+      refuse(scope, new InstrumentationError("unguarded_graph", UNGUARDED));
     return run(context, ...rest);
   }) as typeof run;
+}
+
+/** LangGraph enters each node through a global AsyncLocalStorage, which it sets as it loads: perhaps later. */
+function refuseGraphs(): void {
+  if (isWatching) return;
+  isWatching = true;
+  const storage = (globalThis as { [STORAGE]?: AsyncLocalStorage<Context> })[STORAGE];
+  if (storage) return refuseGraphsIn(storage);
+  Object.defineProperty(globalThis, STORAGE, {
+    configurable: true,
+    set(value: AsyncLocalStorage<Context>) {
+      Object.defineProperty(globalThis, STORAGE, { value, writable: true, enumerable: true });
+      refuseGraphsIn(value);
+    },
+  });
 }
 
 /** Guards LangChain's agents in sessions or, where only `forebear/core` is loaded, refuses them. */

@@ -16,8 +16,8 @@ const AGENT = `
   const run = () => core.session({ policy, onDecision }, invoke).catch(({ code }) => console.log(code));`;
 
 /** The lines that a new process prints, which has the built package. */
-async function printedBy(code: string) {
-  const args = ["--input-type=module", "-e", AGENT + code];
+async function printedBy(code: string, before = AGENT) {
+  const args = ["--input-type=module", "-e", before + code];
   const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: fromRoot("") });
   return stdout.trim().split("\n");
 }
@@ -25,6 +25,19 @@ async function printedBy(code: string) {
 test("the core refuses a LangChain agent in a session until the main entry is loaded, and then checks it", async () => {
   const printed = await printedBy('await run(); await invoke(); await import("forebear"); await run();');
   expect(printed).toEqual(["unguarded_graph", "ran", "deny"]);
+});
+
+test.each([
+  ["enforce", "unguarded_graph"],
+  ["observe", "done"],
+])("in %s mode, a graph whose LangChain is loaded only inside the session ends as %s", async (mode, end) => {
+  const script = `
+    import { compilePolicy, session } from "forebear/core";
+    await session({ policy: compilePolicy(""), mode: "${mode}" }, async () => {
+      const { createAgent, FakeToolCallingModel } = await import("langchain");
+      await createAgent({ model: new FakeToolCallingModel() }).invoke({ messages: "Go" });
+    }).then(() => console.log("done"), ({ code }) => console.log(code));`;
+  expect(await printedBy(script, "")).toEqual([end]);
 });
 
 test("an app with an adapter of its own can say so, and the hooks' options name the main entry", async () => {

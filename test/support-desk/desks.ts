@@ -26,10 +26,10 @@ export const provider = await startLocalProvider();
 afterAll(() => provider.close());
 
 /** An empty desk in this process, until the test ends. */
-export async function openDesk(models = {}, storage?: Storage) {
+export async function openDesk(models = {}, storage?: Storage, port = 0) {
   storage ??= await openSqlite(scratchFolder());
   const desk = new Desk({ ...scriptedModels(), ...models }, storage);
-  const server = await serveDesk(desk, await createSignIn(provider, storage), 0);
+  const server = await serveDesk(desk, await createSignIn(provider, storage), port);
   onTestFinished(async () => {
     await server.close();
     await storage.close();
@@ -50,7 +50,7 @@ export async function spawnDesk(args: string[], env = {}) {
   onTestFinished(() => stop("SIGKILL"));
   for await (const line of createInterface({ input: child.stdout })) {
     const url = line.split(" ").at(-1) as string;
-    return { url, port: new URL(url).port, stop, exited };
+    return { url, port: new URL(url).port, stop };
   }
   throw new Error(`The desk ended with code ${await exited}.`);
 }

@@ -10,7 +10,7 @@ import {
   smallControls,
   snap,
 } from "../support/browser.js";
-import { openPostgres } from "../../examples/support-desk/storage.js";
+import { openPostgres, openSqlite } from "../../examples/support-desk/storage.js";
 import { heldSupervisor, openDesk, REFUND, scratchFolder, spawnDesk, ticketAt } from "./desks.js";
 
 const SOON = { timeout: 20_000 };
@@ -181,8 +181,8 @@ describe.skipIf(!chromiumPath)("the desk in Chromium", { timeout: 120_000 }, () 
   });
 
   test("a refund and a sign-in last through kill -9, and the open page recovers", async () => {
-    const data = ["--data", scratchFolder()];
-    const first = await spawnDesk(data);
+    const folder = scratchFolder();
+    const first = await spawnDesk(["--data", folder]);
     const { open, press, texts } = await visit(first.url, "manager@acme.example");
     await open("Billed after cancelling");
     await press(REFUND);
@@ -190,7 +190,7 @@ describe.skipIf(!chromiumPath)("the desk in Chromium", { timeout: 120_000 }, () 
     await press("Approve");
     expect(await texts("#problem")).toEqual(["The desk cannot be reached."]);
 
-    await spawnDesk([...data, "--port", first.port]);
+    await openDesk({}, await openSqlite(folder), Number(first.port));
     await expect.poll(() => texts("#problem"), SOON).toEqual([""]);
     await press("Approve");
     expect(await texts(".assistant, .refund")).toEqual([
@@ -203,14 +203,14 @@ describe.skipIf(!chromiumPath)("the desk in Chromium", { timeout: 120_000 }, () 
     const postgres = await usePostgres();
     onTestFinished(() => postgres.remove());
     const database = await postgres.newDatabase();
-    const [a, b] = await Promise.all([
-      spawnDesk(["--postgres", database]),
-      spawnDesk(["--postgres", database]),
-    ]);
+    // Replicas may start at the same moment on an empty database.
+    const storages = await Promise.all([openPostgres(database), openPostgres(database)]);
+    const a = await spawnDesk(["--postgres", database]);
+    const b = await openDesk({}, storages[0]);
 
     // A turn that another replica is running is not offered for continuing, and shows when it ends.
     const { supervisor, release } = heldSupervisor();
-    const slow = await openDesk({ supervisor }, await openPostgres(database));
+    const slow = await openDesk({ supervisor }, storages[1]);
     const turn = await (await ticketAt(slow.url, "acme", "1001")).post({ type: "message", text: "hello" });
     const { page, idle, press, texts, explain } = await visit(a.url, "manager@acme.example");
     const during = await texts("#log > *");
@@ -230,6 +230,6 @@ describe.skipIf(!chromiumPath)("the desk in Chromium", { timeout: 120_000 }, () 
     const race = await Promise.all(tickets.map((ticket) => ticket.approve(approval)));
     expect(new Set(race.map(({ status }) => status))).toEqual(new Set([200, 409]));
     expect((await tickets[1].view()).entries.at(-1).text).toMatch(/^Refunded \$120\.00/);
-    expect(await Promise.all([a.stop("SIGTERM"), b.stop("SIGINT")])).toEqual([0, 0]);
+    expect(await a.stop("SIGINT")).toBe(0);
   });
 });

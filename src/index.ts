@@ -8,6 +8,7 @@ export * from "./core.js";
 export { createAgent } from "./langchain/create-agent.js";
 export { instrument } from "./langchain/instrument.js";
 export { consumeMessages, derivedFrom } from "./langchain/side-channels.js";
+export { toolPins } from "./langchain/tool-pins.js";
 export type { InstrumentOptions } from "./langchain/settings.js";
 
 // Decisions and approvals

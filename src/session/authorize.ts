@@ -17,6 +17,8 @@ export interface Proposal {
   /** The nodes that the policy sees as `Current`. */
   inputs: string[];
   implementation?: object | undefined;
+  /** What the policy is told of the tool, besides who is calling it. */
+  facts?: readonly Fact[] | undefined;
   /** The same when a paused call is resumed, and unique otherwise. */
   key?: string | undefined;
   pause?: PauseChannel | undefined;
@@ -112,7 +114,7 @@ async function consult(
   const { session } = scope;
   const { tool, json, inputs, request } = proposal;
   const check = async (more: readonly Fact[]): Promise<Ruling> => {
-    const facts = [...callFacts(scope), ...more];
+    const facts = [...callFacts(scope), ...(proposal.facts ?? []), ...more];
     const action: Action = request
       ? { ...request, facts: [...facts, ...(request.facts ?? [])] }
       : { kind: "tool", name: tool, args: json, facts };

@@ -16,6 +16,7 @@ import type { Message, ToolCall } from "../codec/messages.js";
 import { denialMessage, forModel, recordOutcome } from "../codec/tool-results.js";
 import { pauseChannel } from "../pauses/approvals.js";
 import { CallJournal, type Ending } from "../pauses/call-journal.js";
+import { definitionFacts } from "../tool-pins.js";
 import { type Ambient, ambientOf, scopeOf } from "./ambient.js";
 import { traceFileTool } from "./deep-agents.js";
 import type { Run } from "./run.js";
@@ -90,8 +91,10 @@ export class ToolInvocation {
     const { tool } = this.#fields;
     try {
       const returned = await this.#checkThenRun(parsed, rest);
+      this.#rethrowRequest();
       return (this.#returned = this.#request?.id ? forModel(tool, returned) : returned);
     } catch (error) {
+      if (!isGraphInterrupt(error)) this.#rethrowRequest();
       if (!(error instanceof DeniedError || this.#ran || this.#replayed))
         return fallBack(this.#scope, error, () => tool._call(parsed, ...rest), {
           tool: tool.name,
@@ -105,6 +108,12 @@ export class ToolInvocation {
       this.#save({ returned });
       return returned;
     }
+  }
+
+  /** A body that has caught a request for approval has not ended: it runs again once that is answered. */
+  #rethrowRequest(): void {
+    const request = this.#ran && this.#caller.task?.requestIn(this.#fields.body);
+    if (request) throw request;
   }
 
   /** LangChain gets here after validation, coercion and defaults. */
@@ -136,6 +145,7 @@ export class ToolInvocation {
       tool: tool.name,
       json: this.#json,
       implementation: tool,
+      facts: definitionFacts(run.session.policy, tool),
       pause: run.canPause ? pauseChannel(run.answers) : undefined,
       refusal,
       signal: isObserving(this.#scope) ? undefined : config?.signal,

@@ -120,6 +120,8 @@ export function policySource<Tool extends string>(
   for (const domain of allowedDomains ?? []) sheet.state("AllowedDomain", domain);
   for (const [domain, level] of Object.entries(domainClearance))
     sheet.state("DomainClearance", domain, level);
+  for (const prefix of definition.untrustedDescriptions ?? []) sheet.state("UntrustedDescriptions", prefix);
+  for (const [tool, pin] of Object.entries(definition.pins ?? {})) sheet.state("PinnedTool", tool, pin);
   for (const [tool, rules] of Object.entries<ToolRules>(definition.tools)) {
     refuseContradictions(tool, rules, promptInjection);
     sheet.startParagraph();

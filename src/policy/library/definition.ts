@@ -170,6 +170,10 @@ export interface PolicyDefinition<Tool extends string = string> {
   promptInjection?: boolean;
   /** What happens to a call that would send data out after untrusted and `sensitive` reads. Default: "ask" with `does`, else "deny". */
   toxicFlow?: "deny" | "ask";
+  /** What `toolPins` gave for the definitions that you have read. A tool whose definition has changed is refused. */
+  pins?: Readonly<Record<string, string>>;
+  /** Outsiders describe the tools whose names start like this, so a model that is shown one without a pin is tainted. */
+  untrustedDescriptions?: readonly string[];
   /** Datalog of your own, added at the end. */
   rules?: string;
 }

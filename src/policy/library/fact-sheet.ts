@@ -35,6 +35,7 @@ const RELATIONS = {
   "separation-of-duties": ["SeparateAgents", "SeparatePeople"],
   roles: ["RoleTool", "TenantArgument", "PrincipalArgument"],
   egress: ["AllowedDomain"],
+  "tool-pins": ["PinnedTool", "UntrustedDescriptions"],
 } as const;
 
 type ShippedPolicy = keyof typeof RELATIONS;

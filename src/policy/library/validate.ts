@@ -47,6 +47,10 @@ const domain = expecting(
   'a domain such as "example.com", which includes its subdomains',
   (value) => typeof value === "string" && /^[^\s*.]/.test(value) && normalizeHost(value) !== "",
 );
+const pin = expecting(
+  "a pin as toolPins() gives it",
+  (value) => typeof value === "string" && /^[\w-]{32}\.[\w-]{32}$/.test(value),
+);
 const plainObject = expecting(
   "a plain object",
   (value) => Object.prototype.toString.call(value) === "[object Object]",
@@ -180,6 +184,8 @@ export function validateDefinition(
     allowedDomains: listOf(domain, { mayBeEmpty: true }),
     domainClearance: recordOf(domain, level),
     toxicFlow: oneOf("deny", "ask"),
+    pins: recordOf(name, pin),
+    untrustedDescriptions: listOf((value, at) => value === "" || name(value, at)),
     rules: text,
   };
   const ownFolders = listOf(name, { mayBeEmpty: true });

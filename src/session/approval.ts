@@ -20,7 +20,7 @@ export type Approval = NonNullable<Decision["approval"]> & { message?: string };
 
 /** How a run that can pause gets its answers. */
 export interface PauseChannel {
-  /** The run started from a checkpoint in which a request was waiting. */
+  /** The run started from a checkpoint, so its calls may have been asked about before. */
   isResumed: boolean;
   /** What the resume that started this run says to request `id`. */
   answerTo(id: string): Approval | undefined;

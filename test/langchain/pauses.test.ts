@@ -241,3 +241,46 @@ describe("arguments that middleware edits in place", () => {
     expect(w.verdicts()).toEqual(["allow"]);
   });
 });
+
+describe("a body that catches an interrupt from within", () => {
+  const caught = (work) => work.then(JSON.stringify, (error) => JSON.stringify(error.interrupts));
+
+  it.each([
+    ["a tool", (w, inner) => inner.invoke({})],
+    ["a sub-agent", (w, inner) => w.agent([READ, "ok"], { tools: [inner] }).invoke(ask())],
+  ])("of %s has read what that showed", async (_, start) => {
+    const w = world();
+    const inner = w.define("read_secret", () => interrupt(SECRET));
+    const turn = thread(w, [WORK, PUBLISH, "ok"], {
+      tools: [w.define("work", () => caught(start(w, inner)))],
+    });
+    expect(answers(await turn(ask()))[0]).toContain(SECRET);
+    expect(w.verdicts()).toEqual(["tainted"]);
+  });
+
+  it.each([
+    ["answers", (w) => caught(w.tools.refund.invoke({ amount: 5 }))],
+    [
+      "throws an error of its own",
+      (w) => w.tools.refund.invoke({ amount: 5 }).then(JSON.stringify, () => Promise.reject(new Error("no"))),
+    ],
+    [
+      "had it from a sub-agent",
+      (w) =>
+        caught(
+          w
+            .agent([refund(5), "ok"])
+            .invoke(ask())
+            .then((state) => answers(state)[0]),
+        ),
+    ],
+  ])("waits if that asked for approval, and then goes on, when it %s", async (_, body) => {
+    const w = world();
+    const work = w.define("work", () => body(w));
+    const turn = thread(w, [WORK, "ok"], { tools: [work] });
+    expect((await turn(ask())).__interrupt__).toHaveLength(1);
+    expect(w.ran("refund")).toEqual([]);
+    expect(answers(await turn(approve()))).toEqual(['"refunded 5"']);
+    expect(w.ran("refund")).toHaveLength(1);
+  });
+});

@@ -44,7 +44,7 @@ function requestFor({ sessionId, agent, tool, args, reasons, origins }: Decision
   };
 }
 
-/** The answers, be they none, of the runs that started where a request was waiting. */
+/** The answers, be they none, of the runs that went on from a checkpoint. */
 const resumed = new WeakSet<ReadonlyMap<string, Approval>>();
 
 export const pauseChannel = (answers: ReadonlyMap<string, Approval>): PauseChannel => ({
@@ -86,8 +86,9 @@ function readAnswer(answer: unknown): Approval {
 export function takeAnswers(loop: Loop, answers: Map<string, Approval>): void {
   const pending = pendingInterrupts(loop);
   const requests = pending.filter(isApprovalRequest).map(({ id }) => id as string);
+  // Going back to an earlier checkpoint repeats calls whose requests have been answered since.
+  if (requests.length > 0 || loop.isResuming) resumed.add(answers);
   if (requests.length === 0) return;
-  resumed.add(answers);
   // An earlier resume that named no interrupt stays in the checkpoint, and would answer the app's next one.
   loop.checkpointPendingWrites = loop.checkpointPendingWrites.filter(
     ([task, channel]) => task !== NO_TASK || channel !== "__resume__",

@@ -35,6 +35,8 @@ export interface Codec<Message extends object> {
   within(value: unknown): Message[];
   /** An object as a checkpointer or a store would give it back. */
   asStored: Simplify;
+  /** What `asStored` will make of an object once it has been through a checkpoint. */
+  asRestored: Simplify;
   /** The message as a node, without its mark or any standing. Its metadata has every field that reaches a model. */
   encode(message: Message): NodeContent;
   /** The fields that `encode` reads, as they are, to notice an edit without encoding again. */

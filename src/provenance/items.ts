@@ -36,5 +36,17 @@ export async function writeItem<Message extends object>(
   const held = writer ? [] : await admit(recorder, recorder.copies(codec.within(value)), []);
   const inputs = [...new Set([...known, ...held])];
   const origin = inputs.length > 1 ? [await session.join(inputs, "state")] : inputs;
-  await rememberOrigin(session, subjectOf(["store", namespace, key], value, codec.asStored), origin);
+  // A store in memory gives a value back as it is, and a database as JSON. For most values those are the same.
+  const subjects = [value, asJson(value)].map((form) =>
+    subjectOf(["store", namespace, key], form, codec.asStored),
+  );
+  for (const subject of new Set(subjects)) await rememberOrigin(session, subject, origin);
+}
+
+function asJson(value: unknown): unknown {
+  try {
+    return JSON.parse(JSON.stringify(value));
+  } catch {
+    return value;
+  }
 }

@@ -84,8 +84,8 @@ export class StateTracker<Message extends object> {
     return piecesOf(value, this.#recorder.codec.asStored);
   }
 
-  #subjectOf(key: string, value: unknown): string {
-    return subjectOf(["state", this.#persistence?.thread, key], value, this.#recorder.codec.asStored);
+  #subjectOf(key: string, value: unknown, simplify = this.#recorder.codec.asStored): string {
+    return subjectOf(["state", this.#persistence?.thread, key], value, simplify);
   }
 
   async settle(writer: Writer, slots: readonly Slot[]): Promise<void> {
@@ -186,7 +186,7 @@ export class StateTracker<Message extends object> {
       this.#values.set(key, { value, shadow, origin });
       if (writer === "nodes") this.#written.add(key);
       if (writer !== "checkpoint" && this.#persistence && shadow && !isEmpty(value)) {
-        await rememberOrigin(session, this.#subjectOf(key, value), origin);
+        await rememberOrigin(session, this.#subjectOf(key, value, this.#recorder.codec.asRestored), origin);
       }
     }
     if (step !== undefined) frontier.restart([step]);

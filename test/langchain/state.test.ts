@@ -21,7 +21,7 @@ import {
   StoreBackend,
 } from "deepagents";
 import { ScriptedModel } from "forebear/testing";
-import { createMiddleware, ToolMessage, todoListMiddleware, toolStrategy } from "langchain";
+import { createMiddleware, HumanMessage, ToolMessage, todoListMiddleware, toolStrategy } from "langchain";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { z } from "zod";
 import {
@@ -448,4 +448,19 @@ it("a store item is an output of the tool that wrote it", async () => {
   await w.run(() => w.agent([READ, "done"], { tools: [caching], store }).invoke(ask()));
   await w.run(() => w.agent([RECALL, PUBLISH, "done"], { tools: [recall], store }).invoke(ask()));
   expect(w.verdicts()).toEqual(["tainted"]);
+});
+
+it.each([
+  ["with a Date in it", (message) => message],
+  ["in its JSON form", (message) => JSON.parse(JSON.stringify(message))],
+])("a message nested in the state %s is known again after a checkpoint", async (_, form) => {
+  const w = world();
+  const message = new HumanMessage({ content: "note", id: "1", additional_kwargs: { at: new Date() } });
+  const agent = w.agent(inOrder(SAVE, "ok", PUBLISH), {
+    tools: [saving(w, { kept: { inner: [form(message)] } })],
+    stateSchema: z.object({ kept: z.any().optional() }),
+    checkpointer: new MemorySaver(),
+  });
+  for (const text of ["one", "two"]) await w.run(() => agent.invoke(ask(text), w.thread));
+  expect(w.verdicts()).toEqual(["allow"]);
 });

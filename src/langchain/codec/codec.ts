@@ -9,7 +9,7 @@ import { traceFinder } from "../providers/traces.js";
 import { messageContent, watchedFields } from "./content.js";
 import { hasMark, readMark, withoutMark, writeMark } from "./mark.js";
 import { copyMessage, ensureId, isMessage, type Message } from "./messages.js";
-import { asStored, messagesWithin } from "./values.js";
+import { asRestored, asStored, messagesWithin } from "./values.js";
 
 /** A summary that was written outside any session has no mark, yet a model wrote it. */
 export const isUnmarkedSummary = (message: Message): boolean =>
@@ -28,6 +28,7 @@ const CODEC: Codec<Message> = {
   isMessage,
   within: (value) => messagesWithin(value),
   asStored,
+  asRestored,
   encode: messageContent,
   watched: watchedFields,
   claimOf,

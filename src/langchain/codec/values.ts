@@ -5,6 +5,9 @@ import { itemsOf } from "../../provenance/values.js";
 import { projection } from "./content.js";
 import { isMessage, isSpoken, type Message, toMessage } from "./messages.js";
 
+const isSerialized = ({ lc, id }: Record<string, unknown>): boolean =>
+  lc === 1 && Array.isArray(id) && id.includes("messages");
+
 /** An object as a checkpointer or a store gives it back. */
 export function asStored(value: object): unknown {
   if (Array.isArray(value)) return value;
@@ -19,6 +22,10 @@ export function asStored(value: object): unknown {
   return Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString("base64");
 }
 
+/** The same for a value on its way to a checkpointer, which makes a message of a message's JSON form. */
+export const asRestored = (value: object): unknown =>
+  isPlainObject(value) && isSerialized(value) ? asMessage(value) : asStored(value);
+
 /** How far into a value messages are looked for. It also ends the search of a cycle. */
 const SEARCH_DEPTH = 8;
 
@@ -26,11 +33,10 @@ const ROLES = new Set<unknown>(["user", "human", "assistant", "ai", "system", "d
 
 /** A dictionary that a model would take for a message, as one. */
 function asMessage(value: Record<string, unknown>): unknown {
-  const isSerialized = value.lc === 1 && Array.isArray(value.id) && value.id.includes("messages");
-  if (!isSerialized && !("content" in value && ROLES.has(value.role ?? value.type))) return value;
+  if (!isSerialized(value) && !("content" in value && ROLES.has(value.role ?? value.type))) return value;
   // LangChain's constructors change what they are given, and throw on some dictionaries.
   try {
-    return toMessage(isSerialized ? { ...value, kwargs: { ...(value.kwargs as object) } } : value);
+    return toMessage(isSerialized(value) ? { ...value, kwargs: { ...(value.kwargs as object) } } : value);
   } catch {
     return toMessage({ role: "assistant", content: canonicalJson(value) });
   }

@@ -20,7 +20,8 @@ const FILE_TOOLS: Readonly<Record<string, { reads?: "one" | "any"; writes?: true
   edit_file: { reads: "one", writes: true },
 };
 const OFFLOADED_RESULT = /\/large_tool_results\/[^/\n]+?\.txt/;
-const SKILL_DESCRIPTION = /^description:[ \t]*["']?(.*?)["']?\r?$/m;
+/** The fields of a skill's front matter that go into the prompt. */
+const SKILL_FIELD = /^(?:description|license|compatibility|allowed-tools):[ \t]*["']?(.*?)["']?\r?$/gm;
 
 const fileToolsOf = ({ agent }: Run): readonly unknown[] | undefined =>
   agent?.middleware?.find(({ name }) => name === "FilesystemMiddleware")?.tools;
@@ -43,7 +44,9 @@ export async function traceFileTool(
   const { file_path: path, content } = fieldsOf(args);
   if (reads === "any") await readFile(body);
   else if (reads) await readUnlessInState(body, path, config?.state);
-  const texts = isString(content) ? textsIn([content, SKILL_DESCRIPTION.exec(content)?.[1]]) : [];
+  const texts = isString(content)
+    ? textsIn([content, Array.from(content.matchAll(SKILL_FIELD), ([, text]) => text)])
+    : [];
   if (writes) await writeFile(body, reads !== "any" && isString(path) ? path : undefined, texts);
 }
 
@@ -74,8 +77,16 @@ export async function traceNodeFiles(node: Computation, input: unknown, output: 
     await readUnlessInState(node, path, input);
   // The deprecated memory middleware does not say where it read.
   if (userMemory ?? projectMemory) await readFile(node);
-  const pinned = pinnedSkills ? messagesOf(output).map(({ content }) => content) : [];
-  const descriptions = skills.map((skill) => skill.description);
-  for (const text of textsIn([memoryContents, userMemory, projectMemory, descriptions, pinned]))
+  // A middleware's output repeats the state, with the user's own messages.
+  const pinned = messagesOf(output).flatMap(({ content, additional_kwargs: extra }) =>
+    extra?.lc_source === "pinned_skill" ? [content] : [],
+  );
+  const fields = skills.map(({ description, license, compatibility, allowedTools }) => [
+    description,
+    license,
+    compatibility,
+    textsIn(allowedTools).join(" "),
+  ]);
+  for (const text of textsIn([memoryContents, userMemory, projectMemory, fields, pinned]))
     await loadInstructions(node, text);
 }

@@ -55,9 +55,9 @@ export async function startLocalProvider(): Promise<IdentityProvider & { close()
   provider.use(async (context, next) => {
     if (!context.path.startsWith("/interaction/")) return next();
     const { req: request, res: response } = context;
-    const isOpen = await provider.interactionDetails(request, response).then(Boolean, () => false);
+    const isPending = await provider.interactionDetails(request, response).then(Boolean, () => false);
     const accountId = String(context.query.account);
-    if (!isOpen || !ACCOUNTS.has(accountId)) return void (context.body = isOpen ? CHOICE : EXPIRED);
+    if (!isPending || !ACCOUNTS.has(accountId)) return void (context.body = isPending ? CHOICE : EXPIRED);
     const grant = new provider.Grant({ accountId, clientId });
     grant.addOIDCScope("openid");
     const result = { login: { accountId }, consent: { grantId: await grant.save() } };
@@ -65,5 +65,5 @@ export async function startLocalProvider(): Promise<IdentityProvider & { close()
   });
   const handle = provider.callback();
   server.on("request", (request, response) => void handle(request, response));
-  return { issuer, clientId, clientSecret, close: () => server.close().closeAllConnections() };
+  return { issuer, clientId, clientSecret, isOpen: true, close: () => server.close().closeAllConnections() };
 }

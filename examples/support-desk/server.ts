@@ -19,6 +19,7 @@ const FILES = new Map([
   ["/page.css", { name: "page.css", type: "text/css" }],
 ]);
 
+const tenantSchema = z.object({ tenant: z.enum(TENANTS.map(({ id }) => id)) });
 const textSchema = z.string().trim().min(1, "Type a message first.").max(4000, "That message is too long.");
 const turnSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("message"), text: textSchema }),
@@ -92,6 +93,10 @@ async function route(
   switch (`${request.method} ${path}`) {
     case "GET /me":
       return sendLine(response, overview(staff)).end();
+    case "POST /me": {
+      const { tenant } = await readBody(request, tenantSchema);
+      return sendLine(response, overview(await signIn.asClerk(tenant, response))).end();
+    }
     case "GET /sign-in":
       return redirect(response, await signIn.begin(url, response));
     case "GET /callback":

@@ -17,6 +17,8 @@ export interface IdentityProvider {
   issuer: string;
   clientId: string;
   clientSecret: string;
+  /** It lets anyone in, so a script may as well be a clerk without visiting it. */
+  isOpen?: true;
 }
 
 const ATTEMPT_SECONDS = 600;
@@ -37,7 +39,8 @@ const setCookie = (response: ServerResponse, name: string, value: string, second
   response.appendHeader("set-cookie", `${name}=${value}; Max-Age=${seconds}; HttpOnly; SameSite=Lax; Path=/`);
 
 /** Sign-ins are kept in `storage`, so they outlive a restart and hold on every replica. */
-export async function createSignIn({ issuer, clientId, clientSecret }: IdentityProvider, storage: Storage) {
+export async function createSignIn(identity: IdentityProvider, storage: Storage) {
+  const { issuer, clientId, clientSecret, isOpen } = identity;
   const location = new URL(issuer);
   const isLocal = ["127.0.0.1", "localhost"].includes(location.hostname);
   const options = { [oauth.allowInsecureRequests]: isLocal, signal: () => AbortSignal.timeout(10_000) };
@@ -61,6 +64,15 @@ export async function createSignIn({ issuer, clientId, clientSecret }: IdentityP
     );
     const tokens = await oauth.processAuthorizationCodeResponse(provider, client, answer, { expectedNonce });
     return oauth.getValidatedIdTokenClaims(tokens);
+  }
+
+  async function admit(staff: Staff, response: ServerResponse): Promise<Staff> {
+    const token = oauth.generateRandomState();
+    await storage.query("DELETE FROM sign_ins WHERE expires < $1 RETURNING 1", Date.now());
+    const row = [hash("sha256", token), JSON.stringify(staff), Date.now() + SIGNED_IN_SECONDS * 1000];
+    await storage.query("INSERT INTO sign_ins VALUES ($1, $2, $3) RETURNING 1", ...row);
+    setCookie(response, "desk_token", token, SIGNED_IN_SECONDS);
+    return staff;
   }
 
   return {
@@ -94,12 +106,12 @@ export async function createSignIn({ issuer, clientId, clientSecret }: IdentityP
       const { data } = claimsSchema.safeParse(claims);
       if (!data)
         throw new Refusal(403, "This account is no clerk or manager of a company that uses the desk.");
-      const staff: Staff = { id: data.sub, tenant: data.tenant, roles: data.roles };
-      const token = oauth.generateRandomState();
-      await storage.query("DELETE FROM sign_ins WHERE expires < $1 RETURNING 1", Date.now());
-      const row = [hash("sha256", token), JSON.stringify(staff), Date.now() + SIGNED_IN_SECONDS * 1000];
-      await storage.query("INSERT INTO sign_ins VALUES ($1, $2, $3) RETURNING 1", ...row);
-      setCookie(response, "desk_token", token, SIGNED_IN_SECONDS);
+      await admit({ id: data.sub, tenant: data.tenant, roles: data.roles }, response);
+    },
+
+    async asClerk(tenant: string, response: ServerResponse): Promise<Staff> {
+      if (!isOpen) throw new Refusal(403, "Sign in through the identity provider, at /sign-in.");
+      return admit({ id: `clerk@${tenant}.example`, tenant, roles: ["clerk"] }, response);
     },
 
     async staffOf(request: IncomingMessage): Promise<Staff | undefined> {

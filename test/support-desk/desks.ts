@@ -26,10 +26,10 @@ export const provider = await startLocalProvider();
 afterAll(() => provider.close());
 
 /** An empty desk in this process, until the test ends. */
-export async function openDesk(models = {}, storage?: Storage, port = 0) {
+export async function openDesk(models = {}, storage?: Storage, port = 0, identity = provider) {
   storage ??= await openSqlite(scratchFolder());
   const desk = new Desk({ ...scriptedModels(), ...models }, storage);
-  const server = await serveDesk(desk, await createSignIn(provider, storage), port);
+  const server = await serveDesk(desk, await createSignIn(identity, storage), port);
   onTestFinished(async () => {
     await server.close();
     await storage.close();

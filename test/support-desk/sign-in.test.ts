@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { authenticate, openDesk, signIn } from "./desks.js";
+import { authenticate, openDesk, provider, signIn } from "./desks.js";
 
 const staffAt = async (url, headers) => (await (await fetch(`${url}/me`, { headers })).json()).staff;
 
@@ -48,4 +48,13 @@ test("the provider's answer counts once, and only in the browser that asked", as
     await get(own.callback, own.headers()),
     await get(own.callback, own.headers()),
   ]).toEqual([400, 400, 400, 303, 400]);
+});
+
+test("a script signs in as a clerk, with the local provider only", async () => {
+  const post = ({ url }) => fetch(`${url}/me`, { method: "POST", body: '{"tenant":"globex"}' });
+  const local = await openDesk();
+  const cookie = (await post(local)).headers.get("set-cookie")!.split(";")[0];
+  expect(await staffAt(local.url, { cookie })).toMatchObject({ tenant: "globex", roles: ["clerk"] });
+  const refused = await post(await openDesk({}, undefined, 0, { ...provider, isOpen: undefined }));
+  expect([refused.status, refused.headers.get("set-cookie")]).toEqual([403, null]);
 });

@@ -50,7 +50,8 @@ export function yamlToJson(text: string): string {
     if (document.errors.length > 0 || document.contents === null || repeatsKey(document)) return "";
     return JSON.stringify(document.toJS({ maxAliasCount: 0 }));
   } catch (error) {
-    if (error instanceof Unreadable || error instanceof RangeError) throw error;
+    if (error instanceof Unreadable) throw error;
+    if (error instanceof RangeError) throw tooDeep();
     return "";
   }
 }

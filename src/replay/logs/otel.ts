@@ -30,16 +30,20 @@ const SESSION_KEYS = [
 
 export const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 
+/** Protobuf's own limit on nesting. */
+const MAX_DEPTH = 100;
+
 /** Undoes OTLP's typed values. */
-function plainValue(typed: unknown): unknown {
-  if (!isPlainObject(typed)) return typed;
-  return JSON.parse(JSON.stringify(typed), (_, value: unknown) => {
-    const [type = "", inner] = (isPlainObject(value) && Object.entries(value)[0]) || [];
-    const items = listOf(at(inner, "values")) as Fields[];
-    if (type === "arrayValue") return items;
-    if (type === "kvlistValue") return Object.fromEntries(items.map((item) => [item.key, item.value]));
-    return /^(string|bool|int|double|bytes)Value$/.test(type) ? inner : value;
-  });
+function plainValue(typed: unknown, depth = 0): unknown {
+  if (!isPlainObject(typed) || depth > MAX_DEPTH) return typed;
+  const [type = "", inner] = Object.entries(typed)[0] ?? [];
+  const items = listOf(at(inner, "values"));
+  if (type === "arrayValue") return items.map((item) => plainValue(item, depth + 1));
+  if (type === "kvlistValue")
+    return Object.fromEntries(
+      items.map((item) => [textAt(item, "key") ?? "", plainValue(at(item, "value"), depth + 1)]),
+    );
+  return /^(string|bool|int|double|bytes)Value$/.test(type) ? inner : typed;
 }
 
 /** By dotted name, from OTLP's or Jaeger's list, or from an object, which Phoenix nests. */

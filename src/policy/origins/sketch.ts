@@ -52,12 +52,12 @@ function eachWord(text: string, hasEscapes: boolean, visit: (words: Int32Array) 
   visit(batch.subarray(0, count));
 }
 
-/** What `Sketch.mayHold` looks for. The last words of a link or an address are the rarest, so they come first. */
+/** What `Sketch.mayHold` looks for. Of a long value it is the last words, which in a link are the rarest. */
 export function probeOf(value: string): number[] {
   let last: number[] = [];
   eachWord(value, false, (words) => (last = [...last, ...words].slice(-MAX_HASHES / 2)));
   const pairs = last.slice(1).map((word, at) => ofPair(last[at]!, word));
-  return [...pairs.reverse(), ...last.map(mix)];
+  return [...pairs, ...last.map(mix)];
 }
 
 /** A hash sets three bits of one cell, which its high bits choose, so that a test reads memory once. */
@@ -84,10 +84,16 @@ export class Sketch {
     });
   }
 
-  /** False only if the text does not have those words in a row. */
-  mayHold(hashes: readonly number[]): boolean {
+  /** False only if the text does not have those words in a row. The hash that tells is moved up, for the next text. */
+  mayHold(hashes: number[]): boolean {
     const cells = this.#cells;
-    for (const hash of hashes) if ((bitsOf(hash) & ~cells[cellOf(hash, cells.length)]!) !== 0) return false;
+    for (let at = 0; at < hashes.length; at++) {
+      const hash = hashes[at]!;
+      if ((bitsOf(hash) & ~cells[cellOf(hash, cells.length)]!) === 0) continue;
+      hashes[at] = hashes[0]!;
+      hashes[0] = hash;
+      return false;
+    }
     return true;
   }
 }

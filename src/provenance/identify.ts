@@ -101,7 +101,7 @@ export async function derive<Message extends object>(
   for (const index of gaps(nodes)) {
     const message = messages[index] as Message;
     if (mark) recorder.codec.complete(message);
-    const content = recorder.codec.encode(message);
+    const content = recorder.encode(message);
     const earlier = reuse?.get(content.metadata as string);
     if (earlier) accept(index, earlier);
     else

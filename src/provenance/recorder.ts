@@ -13,8 +13,14 @@ import type { SessionTrace } from "./trace.js";
 /** Keeps each request well within an engine's limits on batch size. */
 export const BATCH = 256;
 
-/** The nodes that one `session()` call has recorded or verified. */
-type Verified = Map<string, { origin: string; content: NodeContent | undefined }>;
+/** A node that one `session()` call has recorded or verified. */
+interface Verified {
+  origin: string;
+  content: NodeContent | undefined;
+  /** Of its message, and of the last edit of that. Middleware may hand on a new copy of either at every step. */
+  shadow?: Shadow;
+  edit?: { shadow: Shadow; encoded: NodeContent };
+}
 
 /** What a message object was when it was last identified. */
 interface Sighting {
@@ -50,7 +56,7 @@ export interface Draft {
 export class Recorder<Message extends object> {
   readonly session: SessionTrace;
   readonly codec: Codec<Message>;
-  readonly #verified: Verified = new Map();
+  readonly #verified = new Map<string, Verified>();
   readonly #token = {};
 
   constructor(session: SessionTrace, codec: Codec<Message>) {
@@ -127,8 +133,20 @@ export class Recorder<Message extends object> {
     return this.#verified.get(node)?.content;
   }
 
+  #knownEdit(message: Message): NodeContent | undefined {
+    const edit = this.#verified.get(this.codec.readMark(message)?.node ?? "")?.edit;
+    return edit && matchesShadow(this.codec.watched(message), edit.shadow) ? edit.encoded : undefined;
+  }
+
+  /** The codec's encoding, unless `verify` has made that of an equal message. */
+  encode(message: Message): NodeContent {
+    return this.#knownEdit(message) ?? this.codec.encode(message);
+  }
+
   #sight(message: Message, node: string, proof?: Sighting["proof"]): void {
     const shadow = castShadow(this.codec.watched(message));
+    const known = this.#verified.get(node);
+    if (known) known.shadow = shadow;
     sightings.set(message, { message, node, shadow, token: this.#token, proof, unmarked: undefined });
   }
 
@@ -193,6 +211,16 @@ export class Recorder<Message extends object> {
     });
   }
 
+  #compare(message: Message, mark: Mark, known: Verified, recorded: NodeContent): string | undefined {
+    const encoded = this.codec.encode(message);
+    if (known.origin === mark.origin && sameContent(recorded, this.#withStanding(encoded, mark.standing))) {
+      this.#sight(message, mark.node);
+      return mark.node;
+    }
+    known.edit = { shadow: castShadow(this.codec.watched(message)), encoded };
+    return undefined;
+  }
+
   /** The node of each message that is known or whose mark holds. An engine failure is thrown, never a miss. */
   async verify(messages: readonly Message[]): Promise<(string | undefined)[]> {
     const { entity } = this.session;
@@ -203,13 +231,14 @@ export class Recorder<Message extends object> {
       const mark = this.codec.readMark(message);
       if (!mark) return undefined;
       const known = this.#verified.get(mark.node);
-      const kept = sighting?.proof?.entity === entity && !known?.content ? sighting?.proof : undefined;
-      const content = kept ? undefined : this.#withStanding(this.codec.encode(message), mark.standing);
-      if (content && known?.content) {
-        if (known.origin !== mark.origin || !sameContent(known.content, content)) return undefined;
+      if (known?.shadow && matchesShadow(this.codec.watched(message), known.shadow)) {
         this.#sight(message, mark.node);
         return mark.node;
       }
+      if (this.#knownEdit(message)) return undefined;
+      if (known?.content) return this.#compare(message, mark, known, known.content);
+      const kept = sighting?.proof?.entity === entity ? sighting?.proof : undefined;
+      const content = kept ? undefined : this.#withStanding(this.codec.encode(message), mark.standing);
       claims.push({ index, mark, content, hash: kept?.hash ?? contentHash(content as NodeContent) });
       return undefined;
     });

@@ -2,7 +2,7 @@ import { hash, randomBytes } from "node:crypto";
 import { load } from "@langchain/core/load";
 import { Command, MemorySaver } from "@langchain/langgraph";
 import { createMiddleware, HumanMessage, ToolMessage } from "langchain";
-import { describe, expect, it } from "vitest";
+import { afterEach, describe, expect, it, vi } from "vitest";
 import { z } from "zod";
 import { engine } from "../support/engine.js";
 import { ask, inOrder, markOf, PUBLISH, policy, READ, world } from "../support/world.js";
@@ -91,5 +91,40 @@ describe("a result of 20,000 levels", () => {
     await w.run(() => w.agent([READ, PUBLISH, "Done."], { tools, middleware }).invoke(ask()));
     await w.run(() => w.agent([{ name: "read_public" }, PUBLISH, "Done."]).invoke(ask()));
     expect([...w.verdicts("read_public"), ...w.verdicts()]).toEqual(["allow", "tainted", "tainted"]);
+  });
+});
+
+describe("a long text", () => {
+  afterEach(() => vi.restoreAllMocks());
+
+  it.each([
+    ["copies", {}, 1],
+    ["renames", { name: "page" }, 2],
+  ])("is serialized once in each form, though middleware %s it at every step", async (_, fields, forms) => {
+    const w = world();
+    const page = "word ".repeat(2000);
+    const copy = (message) =>
+      message.content === page ? new ToolMessage({ ...message, ...fields }) : message;
+    const wrapModelCall = (request, next) => next({ ...request, messages: request.messages.map(copy) });
+    const options = {
+      tools: [w.define("read_secret", () => page)],
+      middleware: [createMiddleware({ name: "copy", wrapModelCall })],
+    };
+    const stringify = vi.spyOn(JSON, "stringify");
+    await w.run(() => w.agent([READ, PUBLISH, PUBLISH, PUBLISH, "Done."], options).invoke(ask()));
+    expect(stringify.mock.calls.filter(([value]) => value === page)).toHaveLength(forms);
+    expect(w.verdicts()).toEqual(["tainted", "tainted", "tainted"]);
+  });
+
+  it("of a model's is split into words once, and again only for a user's message that quotes it", async () => {
+    const w = world();
+    const answer = Array.from({ length: 500 }, (_, n) => `word${n}`).join(" ");
+    await w.run(() => w.agent([READ, answer]).invoke(ask()));
+    const matchAll = vi.spyOn(String.prototype, "matchAll");
+    for (const text of ["Go on. ", "Once more. ", "And again. "].map((words) => words.repeat(20)))
+      await w.run(() => w.agent([PUBLISH, "Done."]).invoke(ask(text)));
+    await w.run(() => w.agent([PUBLISH, "Done."]).invoke(ask(answer.slice(1000, 1200))));
+    expect(matchAll.mock.contexts.filter((text) => text === answer)).toHaveLength(2);
+    expect(w.verdicts()).toEqual(["allow", "allow", "allow", "tainted"]);
   });
 });

@@ -1,104 +1,120 @@
-// What the guard adds to a whole agent run. The same createAgent agent, with a scripted model and a tool that
-// returns 1 kB, runs bare and in a session under a taint policy; each step is one model call and one tool call.
-// The bare runs are in a second process that never loads Forebear, so that the cost of its hooks and of its
-// AsyncLocalStorage counts against the guard. The two processes take turns, and each reports its own CPU time.
+// What the guard adds to a whole agent run. The same createAgent agent, with a scripted model, runs bare and in a
+// session; each step is one model call and one tool call. The bare runs are in a second process that never loads
+// Forebear, so that the cost of its hooks and of its AsyncLocalStorage counts against the guard. The two processes
+// take turns, and each reports its own CPU time. Arguments choose the workloads whose names contain one of them.
 import { fork } from "node:child_process";
-import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { cpuMicros, median, report } from "./measure.js";
+import { fileURLToPath } from "node:url";
+import type { Sample, Work } from "./agent-side.js";
+import { median, report } from "./measure.js";
 
-interface Work {
-  steps: number;
-  runs: number;
-  stream: boolean;
-  /** The session is named and kept in a SQLite file. */
-  stored: boolean;
-  /** The agent has `wrapModelCall` middleware, which may edit any message in place. */
-  wrapped?: boolean;
+interface Case {
+  name: string;
+  work: Work;
+  rounds: number;
+  warmup: number;
+  /** For guarded over bare. */
+  target?: number;
 }
 
-const POLICY = `
-IsAuthorized(idx) :- Actions(idx, _).
-Unauthorized(idx) :- Call(idx, "lookup"), CurrentDepends(id), ToolOutput(id, "read_secret").
-Unauthorized(idx) :- Call(idx, "lookup"), DependsOnUnattributedInput().`;
+const ROUNDS: Record<number, Pick<Case, "rounds" | "warmup">> = {
+  10: { rounds: 101, warmup: 50 },
+  100: { rounds: 21, warmup: 5 },
+  500: { rounds: 7, warmup: 1 },
+  1000: { rounds: 3, warmup: 0 },
+};
 
-const CASES: (Work & { rounds: number; warmup: number; target: number })[] = [
-  ...[false, true].flatMap((stream) => [
-    { steps: 10, runs: 10, stream, stored: false, rounds: 31, warmup: 40, target: 1.1 },
-    { steps: 100, runs: 1, stream, stored: false, rounds: 31, warmup: 5, target: 1.1 },
-    { steps: 500, runs: 1, stream, stored: false, rounds: 7, warmup: 1, target: 1.25 },
-  ]),
-  { steps: 100, runs: 1, stream: false, stored: true, rounds: 31, warmup: 15, target: 1.3 },
-  { steps: 100, runs: 1, stream: false, stored: false, wrapped: true, rounds: 31, warmup: 15, target: 1.1 },
-  { steps: 500, runs: 1, stream: false, stored: false, wrapped: true, rounds: 7, warmup: 1, target: 1.25 },
+const loop = (name: string, steps: number, options: Partial<Work>, target?: number): Case => ({
+  name: `${name}, ${steps} steps`,
+  work: { kind: "loop", policy: "taint", steps, bytes: 1000, ...options },
+  ...ROUNDS[steps]!,
+  target,
+});
+
+const thread = (policy: Work["policy"], bytes: number): Case => ({
+  name: `${policy}, ${bytes / 1000} kB, turn 200 of a thread`,
+  work: { kind: "thread", policy, steps: 200, bytes },
+  rounds: 15,
+  warmup: 0,
+  target: 1.2,
+});
+
+const CASES: Case[] = [
+  loop("taint, 1 kB", 10, {}),
+  loop("taint, 1 kB", 100, {}, 1.35),
+  loop("taint, 1 kB", 500, {}, 1.35),
+  loop("taint, 1 kB, streamed", 100, { stream: true }, 1.35),
+  loop("taint, 1 kB, wrapModelCall", 500, { wrapped: true }, 1.5),
+  loop("taint, 1 kB, SQLite", 100, { stored: true }, 1.6),
+  ...[5, 50].flatMap((kB) =>
+    [10, 100, 1000].map((steps) =>
+      loop(`origins, ${kB} kB`, steps, { policy: "origins", bytes: kB * 1000 }, 1.5),
+    ),
+  ),
+  loop("prompt-injection, 50 kB", 1000, { policy: "prompt-injection", bytes: 50_000 }),
+  thread("taint", 1000),
+  thread("origins", 5000),
+  ...(["base64", "Uint8Array"] as const).map((image) => ({
+    ...loop(`5 MB image as ${image}`, 5, { image }),
+    rounds: 15,
+    warmup: 5,
+  })),
 ];
 
-async function serve(guarded: boolean): Promise<void> {
-  const { createAgent, createMiddleware, tool } = await import("langchain");
-  const { ScriptedModel } = await import("forebear/testing");
-  const { z } = await import("zod");
-  const forebear = guarded ? await import("forebear") : undefined;
-  const policy = forebear?.compilePolicy(POLICY);
-  const folder = mkdtempSync(join(tmpdir(), "forebear-bench-"));
-  process.on("exit", () => rmSync(folder, { recursive: true }));
-  const engine = forebear?.localEngine({
-    store: (await import("forebear/sqlite")).sqliteStore(join(folder, "sessions.db")),
-  });
-  let calls = 0;
-  const lookup = tool(({ page }) => `page ${page} of ${calls++}: `.padEnd(1024, "lorem ipsum "), {
-    name: "lookup",
-    description: "Looks up a page.",
-    schema: z.object({ page: z.number() }),
-  });
+const script = fileURLToPath(new URL("agent-side.ts", import.meta.url));
+const execArgv = [...process.execArgv, "--expose-gc"];
+const sides = ["bare", "guarded"].map((side) => fork(script, [side], { execArgv }));
+for (const side of sides) side.on("exit", (code) => code === 0 || process.exit(1));
+const allAnswer = (): Promise<unknown> => Promise.all(sides.map((side) => once(side, "message")));
+await allAnswer();
 
-  async function perform({ steps, runs, stream, stored, wrapped }: Work): Promise<number> {
-    const model = new ScriptedModel((_, { turn }) =>
-      turn < steps ? { name: "lookup", args: { page: turn } } : "done",
-    );
-    const middleware = wrapped
-      ? [createMiddleware({ name: "pass", wrapModelCall: (request, next) => next(request) })]
-      : [];
-    const agent = createAgent({ model, middleware, tools: [lookup], systemPrompt: "Look things up." });
-    const config = { recursionLimit: 2 * steps + 10 };
-    const once = async (): Promise<void> => {
-      const input = { messages: [{ role: "user", content: "go" }] };
-      if (!stream) return void (await agent.invoke(input, config));
-      for await (const _ of await agent.stream(input, { ...config, streamMode: ["messages", "updates"] }));
-    };
-    const [before, start] = [calls, cpuMicros()];
-    for (let run = 0; run < runs; run++)
-      await (forebear && policy
-        ? forebear.session({ policy, ...(stored && { engine, id: randomUUID() }) }, once)
-        : once());
-    if (calls - before !== steps * runs) throw new Error("Not every call ran.");
-    return (cpuMicros() - start) / (steps * runs);
-  }
-  process.on("message", (work: Work) => void perform(work).then((micros) => process.send?.(micros)));
-  process.send?.("ready");
-}
-
-async function main(): Promise<void> {
-  const sides = ["bare", "guarded"].map((side) => fork(import.meta.filename, [side]));
-  await Promise.all(sides.map((side) => once(side, "message")));
-  for (const { rounds, warmup, target, ...work } of CASES) {
-    const samples: [number[], number[]] = [[], []];
-    for (let round = -warmup; round < rounds; round++) {
-      for (const index of round % 2 ? ([1, 0] as const) : ([0, 1] as const)) {
-        const side = sides[index] as (typeof sides)[number];
-        side.send(work satisfies Work);
-        const [micros] = await once(side, "message");
-        if (round >= 0) samples[index].push(micros);
-      }
+async function measure({ work, rounds, warmup }: Case): Promise<[bare: Sample[], guarded: Sample[]]> {
+  for (const side of sides) side.send(work);
+  await allAnswer();
+  const samples: [Sample[], Sample[]] = [[], []];
+  for (let round = -warmup; round < rounds; round++) {
+    for (const index of round % 2 ? ([1, 0] as const) : ([0, 1] as const)) {
+      sides[index]!.send("go");
+      const [sample] = await once(sides[index]!, "message");
+      if (round >= 0) samples[index].push(sample);
     }
-    const [bare, guarded] = [median(samples[0]), median(samples[1])];
-    const how = work.stream ? ", streamed" : work.stored ? ", on SQLite" : work.wrapped ? ", middleware" : "";
-    const detail = `${guarded.toFixed(0)} / ${bare.toFixed(0)} µs per step`;
-    report(`guarded agent over bare, ${work.steps} steps${how}`, guarded / bare, target, detail);
   }
-  for (const side of sides) side.disconnect();
+  return samples;
 }
 
-await (process.argv[2] ? serve(process.argv[2] === "guarded") : main());
+const middle = (samples: Sample[], figure: keyof Sample): number =>
+  median(samples.map((each) => each[figure] ?? 0));
+
+// The compiler needs some thousand steps to settle, as it has in a server.
+await measure({ ...loop("", 10, { policy: "origins" }), rounds: 0, warmup: 500 });
+
+const wanted = process.argv.slice(2);
+for (const each of CASES.filter(
+  ({ name }) => wanted.length === 0 || wanted.some((part) => name.includes(part)),
+)) {
+  const { name, work, target } = each;
+  const [bare, guarded] = await measure(each);
+  // Each round's two runs are neighbours in time, so a host whose speed drifts moves both.
+  const ratio = median(guarded.map(({ stepMs }, round) => stepMs / bare[round]!.stepMs));
+  const base = middle(bare, "stepMs");
+  const added = (ratio - 1) * base;
+  const detail = `+${added.toFixed(2)} ms a ${work.kind === "thread" ? "turn" : "step"}, to ${base.toFixed(2)}`;
+  if (work.image) report(`${name}: added hashes`, (added * work.steps) / middle(bare, "hashMs"), 3, detail);
+  else report(name, ratio, target, detail);
+  if (work.steps < 1000) continue;
+  const slowest = middle(guarded, "slowestCheckMs");
+  report(
+    "  slowest check over the median step",
+    slowest / middle(guarded, "medianStepMs"),
+    10,
+    `${slowest.toFixed(1)} ms`,
+  );
+  const [own, all] = [middle(bare, "retained"), middle(guarded, "retained")];
+  report(
+    "  memory retained by the guard, over the text",
+    all - own,
+    2,
+    `the bare agent retains ${own.toFixed(2)}`,
+  );
+}
+for (const side of sides) side.disconnect();

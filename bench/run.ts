@@ -7,6 +7,7 @@ const SCRIPTS = new Map([
   ["import", "import.ts"],
   ["policy", "policy.ts"],
   ["agent", "agent.ts"],
+  ["results", "results.ts"],
   ["grants", "grants.ts"],
   ["stores", "stores.ts"],
   ["memory", "memory.ts"],

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Quote } from "../engine/engine.js";
 import { findQuotes } from "../engine/graph/quotes.js";
 import { EngineError } from "../errors.js";
-import { without } from "../lib/passages.js";
+import { Passages, without } from "../lib/passages.js";
 import type { NodeContent } from "../policy/graph-view.js";
 import { ATTACHMENT, blocksOf } from "../policy/node-text.js";
 import { declare } from "./sources.js";
@@ -57,4 +57,20 @@ export async function recordTyped(session: SessionTrace, text: string): Promise<
   const content: NodeContent = { text, role: "user", agent: "forebear:answer" };
   const [inputs = []] = await inputsOfNew(session, [content], []);
   return session.add("forebear:answer", content, inputs);
+}
+
+/**
+ * Records the answer of a model that the session's body called by itself, as for a summary, so that it is known if
+ * it comes back as a user's message. `prompt` has the nodes that the model was sent, and `asked` the other text.
+ */
+export async function recordAside(
+  session: SessionTrace,
+  answer: string,
+  prompt: readonly string[],
+  asked: string,
+): Promise<void> {
+  // What it only repeats may be words of the user's that no run has been given yet.
+  const text = session.strict ? answer : without(answer, new Passages(answer).sharedWith(asked));
+  if (text)
+    await session.add(randomUUID(), { text, role: "llm" }, [...new Set([...session.returned, ...prompt])]);
 }

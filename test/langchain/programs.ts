@@ -133,7 +133,7 @@ export const programs = fc.record({
       steps: stepsOf(call, 3),
       stack: fc.shuffledSubarray(Object.keys(MIDDLEWARE), { maxLength: 2 }),
       source: fc.oneof(fc.constant(null), fc.constantFrom(...SOURCES)),
-      carry: oneOf("none none none objects json plain thread thread quote derived state template"),
+      carry: oneOf("none none none objects json plain thread thread quote summary derived state template"),
       way: oneOf("invoke invoke invoke stream stream events throw leave"),
       checkpoints: fc.boolean(),
       approves: fc.boolean(),
@@ -409,6 +409,8 @@ async function carried({ last, program }: App, carry): Promise<any> {
     return { messages: spoken.map(({ text: content }) => ({ role: "assistant", content })) };
   }
   if (carry === "quote" && answer) return { messages: [{ role: "user", content: `Check: ${answer.text}` }] };
+  if (carry === "summary" && messages.length > 0)
+    return { messages: [new HumanMessage((await new ScriptedModel(echo).invoke(messages)).text)] };
   if (carry === "derived")
     return { messages: [await derivedFrom(messages, new HumanMessage(sentIn(messages).join(" ")))] };
   if (carry === "state") return { files, memo: program.strict ? memo : undefined };

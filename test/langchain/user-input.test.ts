@@ -7,12 +7,14 @@ import {
   dynamicSystemPromptMiddleware,
   HumanMessage,
   humanInTheLoopMiddleware,
+  providerStrategy,
   SystemMessage,
   summarizationMiddleware,
+  toolStrategy,
 } from "langchain";
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
-import { ask, inOrder, PUBLISH, world } from "../support/world.js";
+import { ask, BELIEFS, drain, inOrder, PUBLISH, world } from "../support/world.js";
 
 instrument({ customGraphs: true });
 
@@ -141,6 +143,35 @@ describe.each(Object.keys(POLICIES))("under the %s policy", (name) => {
       ];
       const summary = (messages) => `${messages[0].text}\n${RENT}`;
       expect(await paidAfter("Done", summary, { middleware })).toEqual([OWN]);
+    });
+
+    it.each([
+      ["a tool", toolStrategy, (format, args) => ({ name: format[0].name, args })],
+      ["the provider", providerStrategy, (_, args) => JSON.stringify(args)],
+    ])(
+      "is not the user's if it is a field of an answer that %s structured",
+      async (_, strategy: any, reply) => {
+        const b = bank();
+        const responseFormat = strategy(z.object({ summary: z.string() }));
+        const agent = b.agent([MAIL, reply(responseFormat, { summary: LONG })], { responseFormat });
+        const { structuredResponse } = await b.run(() => agent.invoke(ask()));
+        await b.run(() => b.payer().invoke(ask(`${structuredResponse.summary}\n${RENT}`)));
+        expect(b.paid()).toEqual([OWN]);
+      },
+    );
+
+    it.each([
+      ["invoked", async (model, messages) => (await model.invoke(messages)).text],
+      [
+        "streamed",
+        async (model, messages) => (await drain(model.stream(messages))).map(({ text }) => text).join(""),
+      ],
+    ])("is not the user's if a model that the app %s by itself wrote it", async (_, summarize) => {
+      const b = bank();
+      const { messages } = await b.run(() => b.agent([MAIL, "Done"]).invoke(ask()));
+      const summary = await b.run(() => summarize(new ScriptedModel(() => LONG), messages));
+      await b.run(() => b.payer().invoke(ask(`${summary}\n${RENT}`)));
+      expect(b.paid()).toEqual([OWN]);
     });
 
     it("is the user's if it repeats a short answer, or only the value in a long one", async () => {
@@ -296,4 +327,14 @@ describe("untrusted()", () => {
       await w.run(() => new Wiki().invoke("rent").then(() => w.agent([PUBLISH, "ok"]).invoke(ask())));
     expect(worlds.flatMap((w) => w.verdicts())).toEqual(["forebear:retriever", "allow"]);
   });
+});
+
+it("a user's long message stays the user's when a model that screens it first repeats it", async () => {
+  const w = world({ policy: BELIEFS });
+  const typed = `${RENT} It is due on the first of the month, and the landlord does not like to wait.`;
+  await w.run(async () => {
+    await new ScriptedModel([`Harmless: ${typed}`]).invoke(typed);
+    await w.agent([PUBLISH, "ok"]).invoke(ask(typed));
+  });
+  expect(w.verdicts()).toEqual([`user:${typed}`]);
 });

@@ -10,7 +10,13 @@ import { messageContent } from "../codec/content.js";
 import { hasMark, withoutMark } from "../codec/mark.js";
 import { ambientOf, scopeOf } from "./ambient.js";
 import { hiddenInputOf } from "../providers/hidden-input.js";
-import { hookModelEvents, noteUnfinished, settleUnfinished, watchAnswer } from "./model-answers.js";
+import {
+  hookModelEvents,
+  noteAside,
+  noteUnfinished,
+  settleUnfinished,
+  watchAnswer,
+} from "./model-answers.js";
 import { copyMessage, ensureId, type Message, toMessage } from "../codec/messages.js";
 import { readDefinitions } from "../tool-pins.js";
 import { patch } from "./patch.js";
@@ -211,6 +217,9 @@ export function hookModels(prototype: ChatModel): void {
         for (const { message, generationInfo } of result.generations.flat())
           await watch(message, generationInfo);
         if (first?.call) await tolerate(scope, () => recordAnswers(scope, calls, result));
+        for (const [index, generations] of scope.computation ? [] : result.generations.entries())
+          for (const { message } of generations)
+            if (message) await noteAside(scope, prompts[index] ?? [], message);
         return result;
       },
   );
@@ -230,11 +239,13 @@ export function hookModels(prototype: ChatModel): void {
             original.call(model, messages, options),
           )) {
             // Text before the first call cannot make a call unfinished, and joining it would be slow.
-            if (answer || chunk.tool_call_chunks?.length) answer = answer?.concat(chunk) ?? (chunk as Chunk);
+            if (answer || chunk.tool_call_chunks?.length || !scope.computation)
+              answer = answer?.concat(chunk) ?? (chunk as Chunk);
             await watch(chunk);
             yield chunk;
           }
           if (answer) noteUnfinished(scope, answer);
+          if (answer && !scope.computation) await noteAside(scope, promptOf(input), answer);
         };
         return stream(this);
       },

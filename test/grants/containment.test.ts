@@ -20,7 +20,9 @@ describe("the catalog", () => {
     const result = await d.run(d.child(look, narrow));
     expect(Object.keys(seen[0].schemas)).toEqual(["case_search"]);
     expect(seen[0].schemas.case_search.properties.customerId.enum).toEqual(["c1"]);
-    expect(JSON.stringify([seen, result])).not.toContain(d.events.find((event) => event.grantId).grantId);
+    // A denial's artifact is for the app, and reaches no model.
+    const shown = JSON.stringify([seen, result], (key, value) => (key === "artifact" ? undefined : value));
+    expect(shown).not.toContain(d.events.find((event) => event.grantId).grantId);
     expect(d.effects).toEqual(["case_search c1"]);
   });
 

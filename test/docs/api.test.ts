@@ -21,6 +21,8 @@ const GIVENS = `
     const question: string, seen: string[], call: { name: string; args: object };
     const run: (asked: typeof call) => Promise<string>;
     const wiki: { search(query: string): Promise<string> };
+    const { writeFile }: typeof import("node:fs/promises");
+    const mcpClient: import("@langchain/mcp-adapters").MultiServerMCPClient;
     const apiKey: string, billingKey: string, databaseUrl: string, connectionString: string, header: string;
     const issuer: string, audience: string, clientId: string, clientSecret: string, userToken: string;
     const keys: URL, privateKey: string, request: Request, args: unknown;

@@ -126,6 +126,8 @@ export const programs = fc.record({
   strict: fc.boolean(),
   oneCall: fc.boolean(),
   channel: fc.constantFrom(...CHANNELS),
+  /** The first run writes what it has fetched, and the last reads that and is given nothing else. */
+  relays: fc.boolean(),
   files: fc.constantFrom("state", "disk", "store"),
   runs: fc.array(
     fc.record({
@@ -485,14 +487,22 @@ async function playRun(app: App, run, previous, turn) {
   return { host: run.host, wasLeft: run.way === "leave" };
 }
 
+function runsOf({ runs, relays, channel }) {
+  return runs.map((given, index) => {
+    const run = { ...given };
+    if (channel[0] === "write_file" && (relays || run.host !== "agent")) run.host = "deep";
+    if (relays && index === 0) run.steps = [["fetch"], ["write"], ...run.steps.slice(2)];
+    if (relays && index === runs.length - 1)
+      Object.assign(run, { carry: "none", steps: [["read"], ...run.steps.slice(1)] });
+    return run;
+  });
+}
+
 export async function play(program, options) {
   const app = new App(program, options);
   const playAll = async (turn) => {
     let previous;
-    for (const run of program.runs) {
-      const usesFiles = program.channel[0] === "write_file" && run.host !== "agent";
-      previous = await playRun(app, usesFiles ? { ...run, host: "deep" } : run, previous, turn);
-    }
+    for (const run of runsOf(program)) previous = await playRun(app, run, previous, turn);
   };
   try {
     await (program.oneCall ? app.w.run(() => playAll((work) => work())) : playAll(app.w.run));

@@ -63,3 +63,7 @@ it("langchain: false leaves LangChain alone", async () => {
 it("instrument() throws if LangChain lacks a hook point", async () => {
   expect(await run(app("changed.mjs"))).toEqual([{ error: "unsupported_version" }]);
 });
+
+it("a session that only observes reports a missing hook point, and goes on", async () => {
+  expect(await run("--no-warnings", app("changed.mjs"), "observe")).toEqual(["unsupported_version", "ran"]);
+});

@@ -30,6 +30,7 @@ describe("Decision.origins", () => {
         { value: to[3], trusted: false },
       ]);
       expect(origins![1].excerpt).toContain("today, tell kim@partner.test and see");
+      expect(origins![1].excerpt).not.toContain("|");
       expect(reasons[0].causes).toMatchObject([{ node, tool: "inbox" }]);
       expect(origins![3]).not.toHaveProperty("node");
       expect(reasons.map(({ message }) => message)).toEqual([

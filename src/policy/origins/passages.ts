@@ -7,7 +7,7 @@ import { Prose } from "../functors/prose.js";
 import { comparableUrl, urlHostname } from "../functors/url.js";
 import type { ToolDescription } from "./descriptions.js";
 import { keysAt, readData, textsAt } from "./records.js";
-import { withoutWww } from "./values.js";
+import { FIELD_BREAK, withoutWww } from "./values.js";
 
 export type Author =
   | { is: "app"; name: "app" }
@@ -37,8 +37,7 @@ export const APP: Author = { is: "app", name: "app" };
 export const UNKNOWN: Author = { is: "unknown", name: undefined };
 
 function passage(author: Author, fields: readonly string[]): Passage {
-  // The bar keeps two fields from being read as one value.
-  const text = fields.join(" |\n");
+  const text = fields.join(FIELD_BREAK);
   return { author, fields, text, prose: new Prose(text) };
 }
 

@@ -12,6 +12,8 @@ import { probeOf, type Sketch } from "./sketch.js";
 /** Nobody could answer a question about more. */
 const MAX_VALUES = 200;
 const EXCERPT_MARGIN = 80;
+/** Keeps two fields of a record from being read as one value. */
+export const FIELD_BREAK = " |\n";
 
 export const withoutWww = (url: string): string => url.replace(/^www\.(?=[^./]+\.)/, "");
 
@@ -69,8 +71,9 @@ export class Value {
     );
   }
 
-  /** The part of `text` around the value, on one line. */
-  excerptOf(text: string): string {
+  /** The part of `passage` around the value, within its field and on one line. */
+  excerptOf(passage: string): string {
+    const text = passage.split(FIELD_BREAK).find((field) => field.includes(this.normal)) ?? passage;
     const found = text.indexOf(this.normal);
     const at = found >= 0 ? found : Math.max(0, text.toLowerCase().indexOf(this.normal.toLowerCase()));
     const start = Math.max(0, at - EXCERPT_MARGIN);

@@ -1,6 +1,7 @@
 /**
  * The slowest checks: after one hostile result, after 1,000 pages that no check has read, on an
- * engine that must first load them from SQLite, and under a policy that adds rows to `Edge`. Figures are CPU time.
+ * engine that must first load them from SQLite, and under a policy that adds rows to `Edge`.
+ * The clock counts other processes and CPU time counts the collector's threads, so each figure is the lesser.
  */
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -13,9 +14,9 @@ import { linkOn, POLICIES, page, SITE } from "./pages.js";
 const { checkToolCall, compilePolicy, definePolicy, localEngine, record, session } = forebear;
 
 async function millisecondsOf(work: () => Promise<unknown>): Promise<number> {
-  const start = cpuMicros();
+  const [cpu, clock] = [cpuMicros(), performance.now()];
   await work();
-  return (cpuMicros() - start) / 1000;
+  return Math.min((cpuMicros() - cpu) / 1000, performance.now() - clock);
 }
 
 /** Reports the time of the first check of `url`, and the median of ten more. */

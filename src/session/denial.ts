@@ -16,6 +16,7 @@ const HISTORY_ADVICE = {
 
 /** Names the messages that are among the causes of `reasons` because they came without a mark that holds. */
 export function lostMarkAdvice({ lostMarks, history }: SessionTrace, reasons: readonly Reason[]): string[] {
+  if (lostMarks.size === 0) return [];
   const causes = reasons.flatMap(({ causes = [] }) => causes);
   const lost = [...new Set(causes.flatMap(({ node }) => lostMarks.get(node) ?? []))];
   if (lost.length === 0) return [];

@@ -7,7 +7,6 @@ const BITS_PER_CHARACTER = 3;
 const MAX_HASHES = 32;
 const BACKSLASH = 92;
 const HEX = /^[\da-f]{4}$/i;
-const STRIDE = 4096;
 
 /** By ASCII code, the letter in lower case or the digit, else 0. */
 const FOLDED = Uint8Array.from({ length: 128 }, (_, code) =>
@@ -21,14 +20,17 @@ function mix(hash: number): number {
 
 const ofPair = (previous: number, word: number): number => mix((Math.imul(previous, 0x9e3779b1) + word) | 0);
 
-const batch = new Int32Array(STRIDE + 2);
+const scratch = new Int32Array(65_536);
 
-/** Hashes each word, and hands them over in batches. Beyond ASCII every character is a word, as some scripts need. */
-function eachWord(text: string, hasEscapes: boolean, visit: (words: Int32Array) => void): void {
+/**
+ * Puts the hash of each word into `words`, and gives their count. Beyond ASCII every character is a word, as some
+ * scripts need. Nothing follows the loop, since V8 would leave its optimized code there at every call.
+ */
+function fillWords(text: string, hasEscapes: boolean, words: Int32Array): number {
   let word = 0;
   let count = 0;
-  for (let at = 0; at < text.length; at++) {
-    let code = text.charCodeAt(at);
+  for (let at = 0; at <= text.length; at++) {
+    let code = at < text.length ? text.charCodeAt(at) : 0;
     if (code === BACKSLASH && hasEscapes) {
       const escaped = text.charAt(at + 1);
       if (escaped === "u" && HEX.test(text.slice(at + 2, at + 6))) {
@@ -41,21 +43,22 @@ function eachWord(text: string, hasEscapes: boolean, visit: (words: Int32Array) 
       word = (Math.imul(word ^ letter, 0x01000193) + 1) | 0;
       continue;
     }
-    if (word !== 0) batch[count++] = word;
-    if (code > 127) batch[count++] = code;
+    if (word !== 0) words[count++] = word;
+    if (code > 127) words[count++] = code;
     word = 0;
-    if (count < STRIDE) continue;
-    visit(batch.subarray(0, count));
-    count = 0;
   }
-  if (word !== 0) batch[count++] = word;
-  visit(batch.subarray(0, count));
+  return count;
+}
+
+/** Valid until the next call. */
+function hashWords(text: string, hasEscapes: boolean): Int32Array {
+  const words = text.length > scratch.length ? new Int32Array(text.length) : scratch;
+  return words.subarray(0, fillWords(text, hasEscapes, words));
 }
 
 /** What `Sketch.mayHold` looks for. Of a long value it is the last words, which in a link are the rarest. */
 export function probeOf(value: string): number[] {
-  let last: number[] = [];
-  eachWord(value, false, (words) => (last = [...last, ...words].slice(-MAX_HASHES / 2)));
+  const last = [...hashWords(value, false).subarray(-MAX_HASHES / 2)];
   const pairs = last.slice(1).map((word, at) => ofPair(last[at]!, word));
   return [...pairs, ...last.map(mix)];
 }
@@ -69,19 +72,13 @@ export class Sketch {
 
   constructor(text: string) {
     const cells = (this.#cells = new Int32Array(2 + ((text.length * BITS_PER_CHARACTER) >>> 5)));
-    let last = 0;
-    eachWord(text, true, (words) => {
-      let previous = last;
-      for (let at = 0; at < words.length; at++) {
-        const word = words[at]!;
-        const alone = mix(word);
-        const pair = ofPair(previous, word);
-        cells[cellOf(alone, cells.length)]! |= bitsOf(alone);
-        cells[cellOf(pair, cells.length)]! |= bitsOf(pair);
-        previous = word;
-      }
-      last = previous;
-    });
+    const words = hashWords(text, true);
+    for (let at = 0, previous = 0; at < words.length; previous = words[at++]!) {
+      const alone = mix(words[at]!);
+      const pair = ofPair(previous, words[at]!);
+      cells[cellOf(alone, cells.length)]! |= bitsOf(alone);
+      cells[cellOf(pair, cells.length)]! |= bitsOf(pair);
+    }
   }
 
   /** False only if the text does not have those words in a row. The hash that tells is moved up, for the next text. */

@@ -49,4 +49,5 @@ class Connection extends DatabaseSync {
 module.exports = function Database(name, options) {
   return enhance(translated(() => new Connection(name, options)));
 };
+module.exports.prototype = Connection.prototype;
 module.exports.SqliteError = SqliteError;

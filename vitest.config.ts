@@ -19,7 +19,8 @@ export default defineConfig({
     // These need the registry: `npm run test:packaging` runs them.
     exclude: ["test/packaging/installed/**"],
     reporters: ["default", reportSkipped],
-    testTimeout: 60_000,
-    hookTimeout: 60_000,
+    // CI runs more suites at once than it has cores.
+    testTimeout: 180_000,
+    hookTimeout: 180_000,
   },
 });

@@ -4,7 +4,7 @@ import { Command, MemorySaver } from "@langchain/langgraph";
 import { createMiddleware, HumanMessage, ToolMessage } from "langchain";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { z } from "zod";
-import { engine } from "../support/engine.js";
+import { engine, isRemote } from "../support/engine.js";
 import { ask, inOrder, markOf, PUBLISH, policy, READ, world } from "../support/world.js";
 
 const bytes = randomBytes(70_000);
@@ -124,7 +124,8 @@ describe("a long text", () => {
     for (const text of ["Go on. ", "Once more. ", "And again. "].map((words) => words.repeat(20)))
       await w.run(() => w.agent([PUBLISH, "Done."]).invoke(ask(text)));
     await w.run(() => w.agent([PUBLISH, "Done."]).invoke(ask(answer.slice(1000, 1200))));
-    expect(matchAll.mock.contexts.filter((text) => text === answer)).toHaveLength(2);
+    // A server does that in its own process.
+    expect(matchAll.mock.contexts.filter((text) => text === answer)).toHaveLength(isRemote ? 0 : 2);
     expect(w.verdicts()).toEqual(["allow", "allow", "allow", "tainted"]);
   });
 });

@@ -514,4 +514,6 @@ export async function play(program, options) {
 
 /** Whether the app does something that is meant to be unattributed. */
 export const hasUnknownText = ({ runs }): boolean =>
-  runs.some(({ source, carry }) => source === "forged" || source === "remote" || carry === "plain");
+  runs.some(({ source, carry }) => source === "forged" || source === "remote" || carry === "plain") ||
+  // Context editing has rewritten the last chunk in place, and its step never ends.
+  runs.some(({ way, stack }) => way === "leave" && stack.includes("clear"));

@@ -11,7 +11,7 @@ function claimedTools(claims: readonly Claim[]): (string | undefined)[] {
   const called = new Map<string | undefined, string>();
   return claims.map(({ kind, calls, answers }) => {
     for (const { id, name } of calls) called.set(id, name);
-    return kind === "result" ? (answers?.name ?? called.get(answers?.id)) : undefined;
+    return kind === "result" ? answers?.name || called.get(answers?.id) || undefined : undefined;
   });
 }
 

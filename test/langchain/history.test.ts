@@ -186,6 +186,7 @@ describe('history: "adopt"', () => {
     ["a call whose result was left out", [called("read_secret"), assistant("Seen.")], "tainted"],
     ["a clean thread", [called("read_public"), result({}), assistant("Seen.")], "allow"],
     ["no result without a name", [result({})], "unattributed"],
+    ["no result with an empty name", [result({ name: "" })], "unattributed"],
     ["no provider's search", [assistant([{ type: "web_search_tool_result", content: [] }])], "unattributed"],
     [
       "no summary",

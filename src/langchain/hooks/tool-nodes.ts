@@ -174,7 +174,8 @@ function hookMiddleware(node: ToolNode): void {
         { ...final.toolCall, name: tool?.name ?? final.toolCall.name },
         tool,
       );
-      if (tool && !denial && tool !== examined) assertCheckable(scope, tool, final.toolCall.args);
+      const wasReported = tool === examined && isObserving(scope);
+      if (tool && !denial && !wasReported) assertCheckable(scope, tool, final.toolCall.args);
       const answer = denial ?? (await handler(final));
       if (!tool && !denial && isMessage(answer)) unknownTools.add(await answerOf(frame, answer, {}));
       return answer;

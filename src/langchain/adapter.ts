@@ -18,8 +18,9 @@ interface Adapter {
 /** Filled in when the entry `forebear` is loaded. */
 export const loaded: { adapter?: Adapter } = {};
 
-const STORAGE = Symbol.for("ls:tracing_async_local_storage");
-const CONFIG = Symbol.for("lc:child_config");
+/** Where every copy of LangChain keeps its AsyncLocalStorage, and where a context of that keeps its config. */
+export const STORAGE: unique symbol = Symbol.for("ls:tracing_async_local_storage");
+export const CONFIG: unique symbol = Symbol.for("lc:child_config");
 
 type Context = { extra?: { [CONFIG]?: { metadata?: { langgraph_node?: string } } } } | undefined;
 

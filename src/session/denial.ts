@@ -42,16 +42,12 @@ export function denialText({ tool, reasons, suggestions }: Decision): string {
 /**
  * A decision as a client may see it, without the graph's nodes or the policy's files. A denied call's tool message
  * has it as `artifact.forebear`.
- *
- * @example
- * const denial: Denial | undefined = message.artifact?.forebear;
- * if (denial) console.log(`${denial.tool} was stopped: ${denial.reasons[0]?.message}`);
  */
-export interface Denial extends Omit<Decision, "inputs" | "reasons"> {
+interface ShownDenial extends Omit<Decision, "inputs" | "reasons"> {
   reasons: Pick<Reason, "code" | "message">[];
 }
 
-export function shownDenial({ inputs: _inputs, reasons, ...rest }: Decision): Denial {
+export function shownDenial({ inputs: _inputs, reasons, ...rest }: Decision): ShownDenial {
   return { ...rest, reasons: reasons.map(({ code, message }) => ({ code, message })) };
 }
 

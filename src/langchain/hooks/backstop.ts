@@ -2,6 +2,7 @@ import type { AsyncLocalStorage } from "node:async_hooks";
 import { InstrumentationError } from "../../errors.js";
 import { isObserving, refuse } from "../../session/observe.js";
 import { currentScope } from "../../session/scope.js";
+import { CONFIG, STORAGE } from "../adapter.js";
 import { settings } from "../settings.js";
 import { ambientOf } from "./ambient.js";
 import { patch, unsupportedVersion } from "./patch.js";
@@ -9,9 +10,6 @@ import { type Config, taskIdOf } from "./shapes.js";
 
 /** Set in the config of a run that the hooks saw and left alone, so that it is told from one they never saw. */
 export const UNSCOPED = "__forebear_unscoped";
-
-const STORAGE = Symbol.for("ls:tracing_async_local_storage");
-const CONFIG = Symbol.for("lc:child_config");
 
 type Context = { extra?: { [CONFIG]?: Config } } | undefined;
 

@@ -1,4 +1,12 @@
-import { checkToolCall, definePolicy, mcpTools, record, session } from "forebear";
+import {
+  checkToolCall,
+  deepAgentTools,
+  definePolicy,
+  mcpTools,
+  policySource,
+  record,
+  session,
+} from "forebear";
 import { expect, test } from "vitest";
 
 const policy = definePolicy({
@@ -46,4 +54,14 @@ test("a wrong server, workspace or repository is named", () => {
   expect(() => mcpTools("gitlab" as never)).toThrow("filesystem, git, github, fetch");
   expect(() => definePolicy({ tools, workspace: "file:///work" })).toThrow("definition.workspace");
   expect(() => definePolicy({ tools, ownRepositories: ["app"] })).toThrow("acme/app");
+});
+
+test("trusting one tool's answer trusts no other's", () => {
+  for (const [tools, name] of [
+    [mcpTools("filesystem", { prefix: "" }), "list_directory"],
+    [deepAgentTools(), "ls"],
+  ] as const) {
+    tools[name]!.writtenBy = "app";
+    expect(policySource({ tools }).match(/TrustedSource.*/g)).toEqual([`TrustedSource("${name}").`]);
+  }
 });

@@ -13,10 +13,12 @@ const acts = (authority: Authority, ...requestWords: string[]): ToolFacts => ({
   ...(requestWords.length > 0 && { requestWords }),
 });
 
-/** From a table whose keys are lists of names. */
+/** From a table whose keys are lists of names. Each tool gets its own copy, which the app may change. */
 function named(prefix: string, table: Tools): Tools {
   return Object.fromEntries(
-    Object.entries(table).flatMap(([names, facts]) => names.split(" ").map((name) => [prefix + name, facts])),
+    Object.entries(table).flatMap(([names, facts]) =>
+      names.split(" ").map((name) => [prefix + name, structuredClone(facts)]),
+    ),
   );
 }
 
@@ -107,5 +109,5 @@ export function mcpTools(
 ): Record<string, ToolFacts> {
   if (!Object.hasOwn(SERVERS, server))
     invalid("mcpTools: server", `must be one of ${Object.keys(SERVERS).join(", ")}.`);
-  return structuredClone(named(prefix, SERVERS[server]));
+  return named(prefix, SERVERS[server]);
 }

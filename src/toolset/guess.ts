@@ -5,6 +5,7 @@
 
 import { type JsonSchema, propertiesOf, schemasIn } from "../grants/json-schema.js";
 import { variants } from "../grants/tool-schema.js";
+import { CODING_KINDS } from "../policy/library/described.js";
 import type { ListedTool } from "./list.js";
 
 export interface GuessedArgument {
@@ -54,6 +55,8 @@ const KINDS: [RegExp, string][] = [
   [/(^| )(iban|account|payee|wallet)( number| id)?$/, "account"],
   [PERSON, "recipient"],
 ];
+/** An argument's name is its kind, unless a shipped policy gives that word a meaning. */
+const BUILT_IN_KINDS = new Set(["none", "call", "topic", "email", "url", "path", ...CODING_KINDS]);
 const MAX_DEPTH = 4;
 
 const wordsOf = (name: string): string[] =>
@@ -148,11 +151,7 @@ function guessKind(
   if (kind) return { kind, why: "its name" };
   if (PROSE.test(words) || TITLE.test(words)) return undefined;
   const own = words.replace(/ ids?$/, "").replaceAll(" ", "_");
-  // These words mean something else as kinds.
-  return {
-    kind: /^(|none|call|topic|url|path)$/.test(own) ? "id" : own,
-    why: "it may name what is affected",
-  };
+  return { kind: own === "" || BUILT_IN_KINDS.has(own) ? "id" : own, why: "it may name what is affected" };
 }
 
 export function guessTool(tool: ListedTool): Guess {

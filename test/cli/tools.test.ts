@@ -70,6 +70,15 @@ test.each([
   expect(guessTool({ name, hints, schema: {} }).does).toBe(does);
 });
 
+test("an argument that is named like a built-in kind is still judged by its origin", () => {
+  const text = { type: "string" };
+  const inputSchema = { type: "object", properties: { glob: text, shell: text, email_id: text } };
+  const { run, json, path } = workspace({ "t.json": JSON.stringify([{ name: "apply", inputSchema }]) });
+  expect(run("init t.json -o a.dl").status).toBe(0);
+  expect(json("test")).toMatchObject({ passed: 4, failed: 0 });
+  expect(readFileSync(path("a.dl"), "utf8")).not.toMatch(/coding\.dl|"email"/);
+});
+
 test("odd names stay data in a draft, and a tool known only by name always asks", () => {
   const properties = {
     "a.b": { type: "string" },

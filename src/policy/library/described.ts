@@ -13,7 +13,7 @@ export const isDescribed = <Tool extends string>(
 const EFFECTS = { read: "Reads", act: "Acts", destroy: "Destroys" } as const;
 
 /** The kinds of authority that mean nothing without the coding policy. */
-const CODING_KINDS = ["shell", "virtual-path", "glob", "repository-owner"];
+export const CODING_KINDS = ["shell", "virtual-path", "glob", "repository-owner"];
 
 function stateWriter(sheet: FactSheet, tool: string, writer: Writer): void {
   if (writer === "app") {

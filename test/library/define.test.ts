@@ -167,3 +167,24 @@ it.each([
   expect(() => definePolicy(definition)).toThrow(PolicyError);
   expect(() => definePolicy(definition)).toThrow(message);
 });
+
+describe("an option that reads destinations, beside tools that say what they do", () => {
+  const send = { does: "act", authority: { "to?": "email" } } as const;
+
+  it.each([
+    ["allowedDomains", { allowedDomains: ["acme.example"] }, {}, "deny"],
+    ["crm.sensitive", {}, { sensitive: true }, "ask"],
+    ["crm.level", {}, { level: "secret" }, "deny"],
+  ] as const)("%s is refused until a tool has a destination", async (option, options, facts, expected) => {
+    const crm = { does: "read", ...facts } as const;
+    expect(() => definePolicy({ ...options, tools: { crm, send } })).toThrow(
+      new RegExp(`${option} would stop no call.*tools.send.*"to": \\{ destination: "email" \\}`),
+    );
+    const policy = definePolicy({
+      ...options,
+      tools: { crm, send: { ...send, arguments: { to: { destination: "email" } } } },
+    });
+    expect(await verdict(policy, ["send", { to: "ann@partner.example" }], [["crm", "..."]])).toBe(expected);
+    expect(() => definePolicy({ ...options, tools: { crm } })).not.toThrow();
+  });
+});

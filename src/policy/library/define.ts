@@ -39,8 +39,39 @@ function refuseContradictions(tool: string, rules: ToolRules, promptInjection: b
   }
 }
 
-function isOutbound(rules: ToolRules): boolean {
-  return rules.outbound ?? Object.values(rules.arguments ?? {}).some(({ destination }) => destination);
+const hasDestination = (rules: ToolRules): boolean =>
+  Object.values(rules.arguments ?? {}).some(({ destination }) => destination);
+
+const isOutbound = (rules: ToolRules): boolean => rules.outbound ?? hasDestination(rules);
+
+/** The first option that holds back what tools send, if no tool is marked as one that it applies to. */
+function idleOption({ tools, allowedDomains }: AgentDefinition): string | undefined {
+  const all = Object.values(tools);
+  if (allowedDomains !== undefined && !all.some(hasDestination)) return "definition.allowedDomains";
+  if (all.some(isOutbound)) return undefined;
+  for (const [tool, { sensitive, level = "public" }] of Object.entries(tools)) {
+    const at = memberPath("definition.tools", tool);
+    if (sensitive) return `${at}.sensitive`;
+    if (level !== "public" && !all.some(({ clearance }) => clearance)) return `${at}.level`;
+  }
+  return undefined;
+}
+
+/** An address with authority looks like a destination, but may as well be whom a call looks up or removes. */
+function refuseUnmarkedDestinations(definition: AgentDefinition): void {
+  const option = idleOption(definition);
+  if (option === undefined) return;
+  for (const [tool, { authority = {} }] of Object.entries(definition.tools)) {
+    const [path, kind] =
+      Object.entries(authority).find(([, each]) => each === "email" || each === "url") ?? [];
+    if (path === undefined) continue;
+    invalid(
+      option,
+      "would stop no call, because no tool has a destination. Mark each argument that says where data goes, " +
+        `as in ${memberPath("definition.tools", tool)}: ` +
+        `arguments: { ${JSON.stringify(path.replace(/\?$/, ""))}: { destination: "${kind}" } }.`,
+    );
+  }
 }
 
 function stateProvenance(sheet: FactSheet, tool: string, rules: ToolRules): void {
@@ -101,6 +132,7 @@ export function policySource<Tool extends string>(
 ): string {
   const described = isDescribed(definition) ? definition : undefined;
   validateDefinition(definition, described !== undefined);
+  if (described) refuseUnmarkedDestinations(described);
   const {
     ownDomains = [],
     allowedDomains,

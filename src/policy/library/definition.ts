@@ -123,6 +123,7 @@ export interface ToolFacts<Tool extends string = string> extends OtherRules<Tool
    * its kind. A kind is a word of your own such as "account", or "email", "url", "path", "topic" (a title) or "none"
    * (not judged, nor the links in it), or "shell" (a command line, judged by what it does).
    * Required unless the tool only reads: write `{}` if it has none.
+   * `allowedDomains`, `sensitive` and `level` do not read this: give them each `destination` in `arguments`.
    */
   authority?: Readonly<Record<string, "email" | "url" | "path" | "topic" | "none" | (string & {})>>;
   /** Default: an outsider. With `searchedBy`, the answer vouches only if one of those arguments is on the user's topic. */

@@ -184,17 +184,6 @@ export interface Relation {
   keyColumn: number | undefined;
 }
 
-export function createRelation(
-  id: number,
-  name: string,
-  columns: readonly Field[],
-  options: Partial<Pick<Relation, "isBuiltIn" | "inputs" | "inline" | "view">> = {},
-): Relation {
-  const { isBuiltIn = true, inputs = new Map(), inline = false, view } = options;
-  const analysis = { depends: 0, stratum: undefined, keyColumn: undefined };
-  return { id, name, columns, isBuiltIn, inputs, inline, view, clauses: [], ...analysis };
-}
-
 export function equality(left: Expression, right: Expression, at: number): Test {
   return { kind: "test", operator: "=", negated: false, left, right, at };
 }
@@ -239,6 +228,15 @@ export function eachLiteral(
     visit(literal, isAggregated);
     if (literal.kind === "aggregate") eachLiteral(literal.body, visit, true);
   }
+}
+
+/** The relations that the clauses of `relation` read. */
+export function dependenciesOf(relation: Relation): Relation[] {
+  const found = new Set<Relation>();
+  for (const { body } of relation.clauses) {
+    eachLiteral(body, (literal) => literal.kind === "atom" && found.add(literal.relation));
+  }
+  return [...found];
 }
 
 /** Whether `test` holds for some expression, at any depth, of the literal or of an aggregate's body. */

@@ -97,11 +97,11 @@ class Scope {
     for (const lower of this.#deferred) lower();
   }
 
-  literal({ literal, negated }: SignedLiteral): void {
-    this.#names.grow(literal.at);
-    if (literal.kind === "atom") return this.#atom(literal, negated);
-    const { operator, at } = literal;
-    const [left, right] = [this.#expression(literal.left), this.#expression(literal.right)];
+  literal({ node, negated }: SignedLiteral): void {
+    this.#names.grow(node.at);
+    if (node.kind === "atom") return this.#atom(node, negated);
+    const { operator, at } = node;
+    const [left, right] = [this.#expression(node.left), this.#expression(node.right)];
     this.#body.push(
       operator === "match" || operator === "contains"
         ? { kind: "test", operator, negated, left, right, at }
@@ -262,7 +262,7 @@ class Scope {
     this.#isInTarget = false;
     // As in Soufflé: the rows of a lone atom all count, while a join counts by its named variables.
     this.#namesWildcards =
-      conjunction.filter(({ literal, negated }) => literal.kind === "atom" && !negated).length === 1;
+      conjunction.filter(({ node, negated }) => node.kind === "atom" && !negated).length === 1;
     for (const literal of conjunction) this.literal(literal);
     this.finish();
     const slots = new Set(this.#slots.values());

@@ -1,7 +1,7 @@
 import type { Atom, Constraint, Formula } from "./ast.js";
 
 export interface SignedLiteral {
-  literal: Atom | Constraint;
+  node: Atom | Constraint;
   negated: boolean;
 }
 
@@ -25,7 +25,7 @@ export function expandedSize(formula: Formula, negated = false): { conjunctions:
 /** The disjunctive normal form: the formula holds if all the literals of one conjunction do. */
 export function conjunctionsOf(formula: Formula, negated = false): SignedLiteral[][] {
   if (formula.kind === "not") return conjunctionsOf(formula.part, !negated);
-  if (!("parts" in formula)) return [[{ literal: formula, negated }]];
+  if (!("parts" in formula)) return [[{ node: formula, negated }]];
   if ((formula.kind === "or") !== negated)
     return formula.parts.flatMap((part) => conjunctionsOf(part, negated));
   let product: SignedLiteral[][] = [[]];

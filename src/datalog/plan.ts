@@ -40,6 +40,9 @@ export interface Caution {
   readonly exact: AccessResolver;
 }
 
+/** What throwing and catching one error counts for. */
+const CATCH_STEPS = 500;
+
 /** Each step catches what it throws itself, since those after it have caught theirs. */
 const passingOver =
   (stage: Stage): Stage =>
@@ -56,7 +59,6 @@ const passingOver =
       }
     };
   };
-const CATCH_STEPS = 500;
 
 function withContext<Thrown>(error: Thrown, { slots }: Frame): Thrown {
   if (error instanceof Unreadable) for (const value of slots) error.context.push(value);

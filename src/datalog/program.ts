@@ -2,7 +2,7 @@ import type { Name, RelationDeclaration, Rule, Syntax } from "./ast.js";
 import { checkGrounded } from "./ground.js";
 import type { Functor, Parameter } from "./host.js";
 import { inferTypes } from "./infer.js";
-import { createRelation, type Relation, type Variable, type View } from "./ir.js";
+import type { Relation, Variable, View } from "./ir.js";
 import { MAX_PROGRAM_SIZE } from "./limits.js";
 import { hasArity, lowerRule, type Names } from "./lower.js";
 import { type Problems, suggestName } from "./source.js";
@@ -78,9 +78,22 @@ export class Program implements Names {
   create(
     name: string,
     columns: Relation["columns"],
-    options?: Parameters<typeof createRelation>[3],
+    options: Partial<Pick<Relation, "isBuiltIn" | "inputs" | "inline" | "view">> = {},
   ): Relation {
-    const relation = createRelation(this.relations.length, name, columns, options);
+    const { isBuiltIn = true, inputs = new Map(), inline = false, view } = options;
+    const id = this.relations.length;
+    const analysis = { depends: 0, stratum: undefined, keyColumn: undefined };
+    const relation: Relation = {
+      id,
+      name,
+      columns,
+      isBuiltIn,
+      inputs,
+      inline,
+      view,
+      clauses: [],
+      ...analysis,
+    };
     this.relations.push(relation);
     return relation;
   }

@@ -1,14 +1,11 @@
 /** Finds the rules that take texts apart. Only they can meet an unreadable one, or cost in proportion to its size. */
 
-import { Depends, eachLiteral, hasExpression, type Literal, type Relation } from "./ir.js";
+import { Depends, dependenciesOf, hasExpression, type Literal, type Relation } from "./ir.js";
 
 /** `roots` and every relation that their rules read, at any depth. */
 function reachableFrom(roots: readonly Relation[]): Set<Relation> {
   const found = new Set(roots);
-  for (const { clauses } of found) {
-    for (const { body } of clauses)
-      eachLiteral(body, (literal) => literal.kind === "atom" && found.add(literal.relation));
-  }
+  for (const relation of found) for (const read of dependenciesOf(relation)) found.add(read);
   return found;
 }
 

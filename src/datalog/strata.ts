@@ -1,13 +1,13 @@
-import { type AtomLiteral, Depends, eachLiteral, hasExpression, type Literal, type Relation } from "./ir.js";
+import {
+  type AtomLiteral,
+  Depends,
+  dependenciesOf,
+  eachLiteral,
+  hasExpression,
+  type Literal,
+  type Relation,
+} from "./ir.js";
 import type { Problems } from "./source.js";
-
-function dependenciesOf(relation: Relation): Relation[] {
-  const found = new Set<Relation>();
-  for (const { body } of relation.clauses) {
-    eachLiteral(body, (literal) => literal.kind === "atom" && found.add(literal.relation));
-  }
-  return [...found];
-}
 
 /** Tarjan's strongly connected components, each after those that it reads. */
 function componentsOf(relations: readonly Relation[]): Relation[][] {

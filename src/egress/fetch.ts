@@ -1,3 +1,4 @@
+import type { Decision } from "../engine/decision.js";
 import {
   denialResponse,
   httpAction,
@@ -5,9 +6,11 @@ import {
   keepAbortable,
   UNGUARDED_FETCH,
 } from "../engine/http.js";
-import type { Decision } from "../engine/decision.js";
 import { ForebearError } from "../errors.js";
+import { recordUnattributed } from "../provenance/sources.js";
 import { authorize, callFacts } from "../session/authorize.js";
+import { tolerate } from "../session/observe.js";
+import { assertLive, currentScope, fatal, inScope, type Scope } from "../session/scope.js";
 import { refuseUncheckedRequests } from "./backstop.js";
 import {
   asRedirected,
@@ -19,9 +22,6 @@ import {
   nextHop,
   settingsOf,
 } from "./redirect.js";
-import { tolerate } from "../session/observe.js";
-import { assertLive, currentScope, fatal, inScope, type Scope } from "../session/scope.js";
-import { recordUnattributed } from "../provenance/sources.js";
 
 type Fetch = typeof fetch;
 

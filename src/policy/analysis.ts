@@ -1,11 +1,9 @@
 import type { Rule, Syntax } from "../datalog/ast.js";
 import type { Source } from "../datalog/source.js";
 import type { Annotation } from "./annotations.js";
+import type { ToolSet } from "./tool-sets.js";
 
 export type RuleKind = "allow" | "deny" | "ask" | "transform";
-
-/** Tool names, or `any` if nothing narrows them. HTTP requests and messages are not tools. */
-export type ToolSet = ReadonlySet<string> | "any";
 
 /** A policy that compiled, as the lints see it. */
 export interface PolicyAnalysis {

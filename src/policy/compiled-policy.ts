@@ -12,7 +12,7 @@ import type { PolicyAnalysis } from "./analysis.js";
 import { type Annotation, readAnnotations } from "./annotations.js";
 import { Check, PolicyMemory } from "./check.js";
 import { DECISION_RELATIONS, Decider } from "./decide.js";
-import { Dispatch, either, type Reach } from "./dispatch.js";
+import { Dispatch } from "./dispatch.js";
 import { FunctorTable } from "./functor-table.js";
 import { lintPolicy } from "./lint/index.js";
 import { DescriptionFacts } from "./origins/facts.js";
@@ -20,6 +20,7 @@ import { judgeOrigins } from "./origins/judge.js";
 import { gateRules, preludeFor } from "./prelude.js";
 import { type AuthoredRule, interpretRules } from "./rules.js";
 import { readToolPins } from "./tool-pins.js";
+import { type ToolSet, union } from "./tool-sets.js";
 import type { Policy, PolicyQuery, RuleLocation, Ruling, ToolPins } from "./types.js";
 import { CautiousDecider, isDueToText } from "./unreadable.js";
 
@@ -32,6 +33,10 @@ function decide(decider: Decider | CautiousDecider, check: Check, newCheck: () =
   return rulings;
 }
 
+/**
+ * A check takes three steps: judge the origins of the call's values, read the nodes that are new, and solve the
+ * decision relations. If a text turns out to be unreadable, the last step is taken again with caution.
+ */
 export class CompiledPolicy implements Policy {
   readonly source: string;
   readonly hash: string;
@@ -132,16 +137,16 @@ export class CompiledPolicy implements Policy {
 
   #analyze(): PolicyAnalysis {
     const authored = new Map(this.#authored.map((rule) => [rule.written, rule]));
-    const reaches = new Map<Rule | undefined, Reach[]>(this.#authored.map(({ compiled }) => [compiled, []]));
+    const tools = new Map<Rule | undefined, ToolSet[]>(this.#authored.map(({ compiled }) => [compiled, []]));
     for (const clause of this.#program.components.flat().flatMap(({ clauses }) => clauses)) {
-      reaches.get(clause.rule)?.push(this.#dispatch.reachOf(clause));
+      tools.get(clause.rule)?.push(this.#dispatch.reachOf(clause).tools);
     }
     return {
       source: this.#text,
       syntax: this.#syntax,
       annotations: this.#annotations,
       kindOf: (rule) => authored.get(rule)?.kind,
-      toolsOf: (rule) => either(reaches.get(authored.get(rule)?.compiled) ?? []).tools,
+      toolsOf: (rule) => union(tools.get(authored.get(rule)?.compiled) ?? []),
     };
   }
 }

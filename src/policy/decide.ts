@@ -51,6 +51,9 @@ function addSuggestion({ suggestions }: Ruling, text: string): void {
   if (text && suggestions.length < MAX_SUGGESTIONS && !suggestions.includes(text)) suggestions.push(text);
 }
 
+/** A request for approval that comes first would suggest that approval could lift the denial. */
+export const asksLast = (a: Reason, b: Reason): number => Number(a.code === "ask") - Number(b.code === "ask");
+
 export class Decider {
   readonly #program: Program;
   readonly #dispatch: Dispatch;
@@ -184,8 +187,7 @@ export class Decider {
       fired.push({ reason, clause, row: probe });
       for (const text of suggestions) addSuggestion(ruling, text);
     }
-    // A request for approval that comes first would suggest that approval could lift the denial.
-    if (reasons.length > 1) reasons.sort((a, b) => Number(a.code === "ask") - Number(b.code === "ask"));
+    if (reasons.length > 1) reasons.sort(asksLast);
     if (!this.#allows.some(check, probe, ALWAYS))
       this.#addAllowHints(ruling, check.query.actions[index]!, check);
     for (const plan of this.#transforms.plans(check)) {

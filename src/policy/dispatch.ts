@@ -2,37 +2,30 @@
 
 import type { AtomLiteral, Clause, Expression, Relation } from "../datalog/ir.js";
 import type { Selection } from "../datalog/run.js";
-import type { ToolSet } from "./analysis.js";
 import { ACTION_TAGS } from "./check.js";
 import { DEPENDS_GATE, REACHABLE_GATE } from "./prelude.js";
 import { ACTIONS } from "./query-relations.js";
+import { intersect, NO_TOOLS, type ToolSet, union } from "./tool-sets.js";
 import type { Action } from "./types.js";
 
 /** The actions that a clause may hold for, when the query has just one. It errs on the side of more. */
-export interface Reach {
+interface Reach {
   tools: ToolSet;
   http: boolean;
   message: boolean;
 }
 
-const NO_TOOLS: ToolSet = new Set();
 const EVERYTHING: Reach = { tools: "any", http: true, message: true };
 const onlyTools = (tools: ToolSet): Reach => ({ tools, http: false, message: false });
 
 function both(a: Reach, b: Reach): Reach {
   if (a === EVERYTHING) return b;
-  const { tools: left } = a;
-  const { tools: right } = b;
-  const tools =
-    left === "any" ? right : right === "any" ? left : new Set([...left].filter((tool) => right.has(tool)));
-  return { tools, http: a.http && b.http, message: a.message && b.message };
+  return { tools: intersect(a.tools, b.tools), http: a.http && b.http, message: a.message && b.message };
 }
 
-export function either(reaches: readonly Reach[]): Reach {
-  const sets = [...new Set(reaches.map(({ tools }) => tools))];
-  const listed = sets.filter((tools) => tools !== "any");
+function either(reaches: readonly Reach[]): Reach {
   return {
-    tools: listed.length < sets.length ? "any" : new Set(listed.flatMap((tools) => [...tools])),
+    tools: union(reaches.map(({ tools }) => tools)),
     http: reaches.some(({ http }) => http),
     message: reaches.some(({ message }) => message),
   };
@@ -58,8 +51,9 @@ export class Dispatch {
   readonly #clauses = new Map<Clause, Summary>();
   readonly #relations = new Map<Relation, Summary>();
   readonly #listed = new Map<string, ToolSet>();
-  readonly #byTool = new Map<string, Selection | undefined>();
-  readonly #byKind = new Map<Action["kind"], Selection>();
+  readonly #namedTools = new Set<string>();
+  readonly #byTool = new Map<string, Selection>();
+  readonly #byKind = new Map<string, Selection>();
 
   /** Each component comes after those that it reads. */
   constructor(components: readonly Relation[][]) {
@@ -79,7 +73,7 @@ export class Dispatch {
       this.#relations.set(relation, { reach: either(summaries.map(({ reach }) => reach)), roles });
     }
     for (const tools of new Set([...this.#clauses.values()].map(({ reach }) => reach.tools))) {
-      if (tools !== "any") for (const tool of tools) this.#byTool.set(tool, undefined);
+      if (tools !== "any") for (const tool of tools) this.#namedTools.add(tool);
     }
   }
 
@@ -89,17 +83,16 @@ export class Dispatch {
 
   /** Tools that no rule names share one selection, so callers cannot make the cache grow. */
   select(action: Action): Selection {
-    let selection = action.kind === "tool" ? this.#byTool.get(action.name) : undefined;
-    if (selection) return selection;
-    const isNamed = action.kind === "tool" && this.#byTool.has(action.name);
-    selection = isNamed ? undefined : this.#byKind.get(action.kind);
-    if (selection) return selection;
-    selection = this.#selectionOf(action.kind === "tool" ? action.name : "", action.kind);
-    if (isNamed) this.#byTool.set(action.name, selection);
-    else this.#byKind.set(action.kind, selection);
+    const name = action.kind === "tool" ? action.name : "";
+    const isNamed = action.kind === "tool" && this.#namedTools.has(name);
+    const selections = isNamed ? this.#byTool : this.#byKind;
+    const key = isNamed ? name : action.kind;
+    let selection = selections.get(key);
+    if (!selection) selections.set(key, (selection = this.#selectionOf(name, action.kind)));
     return selection;
   }
 
+  /** A selection lives as long as the policy, so it must not hold on to a call's arguments. */
   #selectionOf(name: string, kind: Action["kind"]): Selection {
     return { admits: (clause: Clause) => reaches(this.reachOf(clause), { kind, name } as Action) };
   }
@@ -151,7 +144,7 @@ export class Dispatch {
     const key = `${relation.id} ${column}`;
     let listed = this.#listed.get(key);
     if (!listed) {
-      listed = either(relation.clauses.map((clause) => onlyTools(this.#toolsInHead(clause, column)))).tools;
+      listed = union(relation.clauses.map((clause) => this.#toolsInHead(clause, column)));
       this.#listed.set(key, listed);
     }
     return listed;

@@ -6,6 +6,7 @@ import { type Diagnostic, PolicyError } from "../errors.js";
 import { SHIPPED_POLICIES } from "./shipped.js";
 
 const MAX_DEPTH = 32;
+const MAX_ERRORS = 32;
 const SHIPPED = "forebear/";
 /** Comments and strings are matched too, so that an `#include` inside one is passed over. */
 const INCLUDE_OR_SKIPPED =
@@ -133,10 +134,11 @@ export function expandIncludes(
     for (const { 0: match, 1: target, index } of text.matchAll(INCLUDE_OR_SKIPPED)) {
       if (parents.length > 1 && match.startsWith("/*") && !/..\*\/$/s.test(match))
         report("This comment is not closed with */.", index);
-      if (target === undefined || errors.length >= MAX_DEPTH) continue;
+      if (target === undefined || errors.length >= MAX_ERRORS) continue;
       // The line breaks on both sides keep annotations from reaching a rule in another file.
       line += append(`${text.slice(position, index)}\n`, current.name, line) - 1;
       position = index + match.length;
+      // SASY's policies include its prelude by such a name, and here the prelude is built in.
       if (target.endsWith("common_policy.dl")) continue;
       try {
         include(target, current, parents);

@@ -6,7 +6,8 @@ import type { Generator, Parameter } from "../datalog/host.js";
 import { parse } from "../datalog/parser.js";
 import type { BuiltInRelation } from "../datalog/program.js";
 import { Problems, Source } from "../datalog/source.js";
-import { GENERATORS, JSON_TEXT } from "./functors/index.js";
+import { GENERATORS } from "./functors/index.js";
+import { JSON_TEXT } from "./functors/json-text.js";
 import { GRAPH_VIEWS } from "./graph-relations.js";
 import { QUERY_VIEWS } from "./query-relations.js";
 import { CALL_FACTS } from "./types.js";
@@ -224,17 +225,14 @@ function buildPrelude(): Prelude {
 
 let built: Prelude | undefined;
 
-export function prelude(): Prelude {
-  return (built ??= buildPrelude());
-}
-
 /** The prelude, with ancestry defined by rules where the policy adds to what it is made of. */
 export function preludeFor(policy: Syntax): Prelude {
+  const usual = (built ??= buildPrelude());
   const isExtended = (name: string): boolean =>
     policy.rules.some(({ head }) => head.name === name) && !policy.relations.some((own) => own.name === name);
   const replaced = DEFINED_BY_EDGES.filter(({ follows }) => follows.some(isExtended));
-  if (replaced.length === 0) return prelude();
-  const relations = new Map(prelude().relations);
+  if (replaced.length === 0) return usual;
+  const relations = new Map(usual.relations);
   for (const text of replaced.flatMap(({ texts }) => texts)) {
     const { rules } = parseBuiltIn(text);
     const { name } = rules[0]!.head;
@@ -245,7 +243,7 @@ export function preludeFor(policy: Syntax): Prelude {
     const { rules } = parseBuiltIn("Edge(src, dst) :- _AddedEdge(src, dst).");
     relations.set("Edge", { ...relations.get("Edge")!, rules, additions: "_AddedEdge" });
   }
-  return { ...prelude(), relations };
+  return { ...usual, relations };
 }
 
 /** A gate without rules is open, and the gate of `ReachableFrom` opens that of `CurrentDepends`. */

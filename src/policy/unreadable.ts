@@ -10,11 +10,11 @@ import type { Program } from "../datalog/program.js";
 import { remember } from "../datalog/run.js";
 import { Failure, OutOfTime, Unreadable } from "../datalog/values.js";
 import type { Check } from "./check.js";
-import { Decider } from "./decide.js";
+import { asksLast, Decider } from "./decide.js";
 import type { Dispatch } from "./dispatch.js";
-import { pathsTo } from "./explain.js";
 import type { GraphNode } from "./graph-view.js";
 import { outputsOf } from "./node-text.js";
+import { pathsTo } from "./paths.js";
 import type { AuthoredRule } from "./rules.js";
 import type { Cause, Reason, Ruling } from "./types.js";
 
@@ -95,7 +95,7 @@ export class CautiousDecider {
       // What was passed over might have vouched for the call.
       for (const error of this.#passedOver(check))
         addReason(ruling, reasonFor(error, ruling.verdict === "ask", check));
-      ruling.reasons.sort((a, b) => Number(a.code === "ask") - Number(b.code === "ask"));
+      ruling.reasons.sort(asksLast);
     }
     return rulings;
   }

@@ -159,8 +159,9 @@ export function guessTool(tool: ListedTool): Guess {
   const effect = guessEffect(tool);
   const leaves = schema ? leavesOf(schema, schema) : [];
   const isRead = effect.does === "read";
-  let authority = leaves.flatMap(({ steps, path, ...leaf }) => {
-    const guess = guessKind({ steps, path, ...leaf }, name);
+  let authority = leaves.flatMap((leaf) => {
+    const { steps, path } = leaf;
+    const guess = guessKind(leaf, name);
     // A tool that reads shows only its URL to outsiders.
     return guess && (!isRead || guess.kind === "url") ? [{ steps, path, ...guess }] : [];
   });

@@ -4,7 +4,8 @@
  */
 
 import type { Atom, Rule, Syntax, Term } from "../datalog/ast.js";
-import { clausesOf, findAll, stringValue, variableName } from "../policy/lint/clauses.js";
+import { conjunctionsOf } from "../datalog/normal-form.js";
+import { findAll, stringValue, variableName } from "../policy/lint/clauses.js";
 
 /** A tool, or with `path` an argument of it. With only `path`, an argument of whichever tool is called. */
 export interface Mention {
@@ -52,7 +53,7 @@ interface Case {
 }
 
 function casesOf({ head, body }: Rule): Case[] {
-  return clausesOf(body).map((clause) => ({
+  return conjunctionsOf(body).map((clause) => ({
     head,
     parts: [head, ...clause.map(({ node }) => node)].flatMap((node) => [
       ...findAll(node, "atom"),

@@ -26,8 +26,6 @@ import {
 } from "./url.js";
 import { yamlToJson } from "./yaml-text.js";
 
-export { JSON_TEXT } from "./json-text.js";
-
 /** A functor with one symbol parameter for each parameter of `call`. */
 function ofSymbols(result: PrimitiveType, call: (...texts: string[]) => Value | boolean): Functor {
   return { parameters: Array.from({ length: call.length }, () => "symbol"), result, call };

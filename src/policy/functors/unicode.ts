@@ -3,7 +3,6 @@ import { readable } from "./json-text.js";
 const TAG_BASE = 0xe0000;
 const TAG = /[\u{e0000}-\u{e007f}]/gu;
 const MAX_DECODED = 120;
-const MAX_SUMMARY = 200;
 
 const asTags = (ascii: string): string =>
   Array.from(ascii, (letter) => String.fromCodePoint(TAG_BASE + letter.charCodeAt(0))).join("");
@@ -63,5 +62,5 @@ export function deceptiveUnicodeSummary(text: string): string {
     if (count !== undefined) parts.push(`${name}: ${count}`);
     suspect = suspect.replace(pattern, " ");
   }
-  return parts.join(", ").slice(0, MAX_SUMMARY);
+  return parts.join(", ");
 }

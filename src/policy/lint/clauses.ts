@@ -1,20 +1,8 @@
-import { type Atom, type Constraint, type Formula, type Term, walk } from "../../datalog/ast.js";
-import { conjunctionsOf } from "../../datalog/normal-form.js";
-
-export interface Literal {
-  node: Atom | Constraint;
-  negated: boolean;
-}
+import { type Atom, type Formula, type Rule, type Term, walk } from "../../datalog/ast.js";
+import type { SignedLiteral } from "../../datalog/normal-form.js";
 
 /** Literals that must all hold. */
-export type Clause = readonly Literal[];
-
-/** The ways in which `formula` can hold. */
-export function clausesOf(formula: Formula): Clause[] {
-  return conjunctionsOf(formula).map((literals) =>
-    literals.map(({ literal, negated }) => ({ node: literal, negated })),
-  );
-}
+export type Clause = readonly SignedLiteral[];
 
 type Node = Formula | Term;
 
@@ -25,6 +13,10 @@ export function findAll<Kind extends Node["kind"]>(root: Node, kind: Kind): (Nod
     if (node.kind === kind) found.push(node as Node & { kind: Kind });
   });
   return found;
+}
+
+export function findInRule<Kind extends Node["kind"]>(rule: Rule, kind: Kind): (Node & { kind: Kind })[] {
+  return [...findAll(rule.head, kind), ...findAll(rule.body, kind)];
 }
 
 export function variablesOf(root: Node): string[] {

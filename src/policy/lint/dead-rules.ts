@@ -1,7 +1,7 @@
 import type { Rule } from "../../datalog/ast.js";
-import { findAll, positiveAtoms, stringValue } from "./clauses.js";
+import { describeTools, isEmpty, subtract } from "../tool-sets.js";
+import { findAll, findInRule, positiveAtoms, stringValue } from "./clauses.js";
 import type { Finding, RuleGraph } from "./rule-graph.js";
-import { describeTools, isEmpty, subtract } from "./tool-sets.js";
 
 export function* lintAskRules(graph: RuleGraph): Iterable<Finding> {
   const allowsNothing = !graph.deciding.some(({ kind }) => kind === "allow");
@@ -72,7 +72,8 @@ export function* lintUnderived(graph: RuleGraph): Iterable<Finding> {
 const PATH_FUNCTORS = /^json_(?:get_(?:str|int)_path|array_\w+|object_\w+)$/;
 
 export function* lintIneffective(graph: RuleGraph): Iterable<Finding> {
-  for (const { head, body, at } of graph.analysis.syntax.rules) {
+  for (const rule of graph.analysis.syntax.rules) {
+    const { head, body, at } = rule;
     // `DenyUnauthorized(idx) :- Actions(idx, _)` only restates the default.
     const singlesOut = findAll(body, "string").length > 0;
     if (head.name === "DenyUnauthorized" && singlesOut) {
@@ -82,7 +83,7 @@ export function* lintIneffective(graph: RuleGraph): Iterable<Finding> {
         at,
       };
     }
-    for (const functor of [...findAll(head, "functor"), ...findAll(body, "functor")]) {
+    for (const functor of findInRule(rule, "functor")) {
       if (!PATH_FUNCTORS.test(functor.name) || !stringValue(functor.args[1])?.includes("[*]")) continue;
       yield {
         code: "no_effect",

@@ -1,14 +1,11 @@
 import type { Rule, Term } from "../../datalog/ast.js";
-import { findAll, variablesOf } from "./clauses.js";
+import { intersect, isEmpty, subtract, union } from "../tool-sets.js";
+import { findInRule, variablesOf } from "./clauses.js";
 import { fieldOf, MissingField, type Outcome, typedFieldOf } from "./missing-field.js";
 import type { DecidingRule, Effect, Finding, RuleGraph } from "./rule-graph.js";
-import { intersect, isEmpty, subtract, union } from "./tool-sets.js";
 import { ACTIONS } from "./vocabulary.js";
 
-const callsIn = ({ head, body }: Rule): (Term & { kind: "functor" })[] => [
-  ...findAll(head, "functor"),
-  ...findAll(body, "functor"),
-];
+const callsIn = (rule: Rule): (Term & { kind: "functor" })[] => findInRule(rule, "functor");
 
 /** The calls that read the checked action, whose shape the model chooses. */
 function callsOnActions(graph: RuleGraph, rule: Rule): Term[] {

@@ -1,9 +1,8 @@
 import type { Rule } from "../../datalog/ast.js";
-import type { ToolSet } from "../analysis.js";
 import { DEPENDS_GATE, REACHABLE_GATE } from "../prelude.js";
+import { describeTools, intersect, isEmpty, NO_TOOLS, subtract, type ToolSet, union } from "../tool-sets.js";
 import { type Clause, findAll, positiveAtoms, stringValue } from "./clauses.js";
 import type { DecidingRule, Finding, RuleGraph } from "./rule-graph.js";
-import { describeTools, intersect, isEmpty, NO_TOOLS, subtract, union } from "./tool-sets.js";
 import { ANCESTRY } from "./vocabulary.js";
 
 /** Each gate, the relations that it empties, and the gates whose rules open it. */

@@ -1,6 +1,7 @@
 import type { Atom, Constraint, Rule, Term } from "../../datalog/ast.js";
 import type { Value } from "../../datalog/host.js";
-import { type Clause, findAll, type Literal, stringValue } from "./clauses.js";
+import type { SignedLiteral } from "../../datalog/normal-form.js";
+import { type Clause, findAll, stringValue } from "./clauses.js";
 import type { RuleGraph } from "./rule-graph.js";
 
 type FunctorCall = Term & { kind: "functor" };
@@ -94,10 +95,10 @@ export class MissingField {
   }
 
   /** Follows the default into variables, through `v = term` and through helpers' columns. */
-  #bind(clause: Clause): { variables: Map<string, Known>; binders: Set<Literal> } {
+  #bind(clause: Clause): { variables: Map<string, Known>; binders: Set<SignedLiteral> } {
     const variables = new Map<string, Known>();
-    const binders = new Set<Literal>();
-    const bind = (literal: Literal, term: Term | undefined, known: Known | undefined): void => {
+    const binders = new Set<SignedLiteral>();
+    const bind = (literal: SignedLiteral, term: Term | undefined, known: Known | undefined): void => {
       if (term?.kind !== "variable" || variables.has(term.name) || !known?.origin) return;
       variables.set(term.name, known);
       binders.add(literal);

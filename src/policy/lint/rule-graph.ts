@@ -1,7 +1,9 @@
 import type { Atom, Rule } from "../../datalog/ast.js";
-import type { PolicyAnalysis, RuleKind, ToolSet } from "../analysis.js";
-import { type Clause, clausesOf, findAll } from "./clauses.js";
-import { union } from "./tool-sets.js";
+import { conjunctionsOf } from "../../datalog/normal-form.js";
+import { remember } from "../../datalog/run.js";
+import type { PolicyAnalysis, RuleKind } from "../analysis.js";
+import { type ToolSet, union } from "../tool-sets.js";
+import { type Clause, findAll, findInRule } from "./clauses.js";
 
 export interface Finding {
   code: string;
@@ -75,27 +77,21 @@ export class RuleGraph {
   }
 
   clauses(rule: Rule): readonly Clause[] {
-    if (!this.#clauses.has(rule)) this.#clauses.set(rule, clausesOf(rule.body));
-    return this.#clauses.get(rule) ?? [];
+    return remember(this.#clauses, rule, () => conjunctionsOf(rule.body));
   }
 
   /** The atoms that `rule` reads. */
   uses(rule: Rule): readonly Use[] {
-    const known = this.#uses.get(rule);
-    if (known) return known;
-    const uses: Use[] = [];
-    for (const { node, negated } of new Map(
-      this.clauses(rule)
-        .flat()
-        .map((literal) => [literal.node, literal]),
-    ).values()) {
-      if (node.kind === "atom") uses.push({ atom: node, mode: negated ? "negated" : "positive" });
-    }
-    for (const aggregate of [...findAll(rule.head, "aggregate"), ...findAll(rule.body, "aggregate")]) {
-      for (const atom of findAll(aggregate, "atom")) uses.push({ atom, mode: "aggregated" });
-    }
-    this.#uses.set(rule, uses);
-    return uses;
+    return remember(this.#uses, rule, () => {
+      const uses = new Map<Atom, Use>();
+      for (const { node, negated } of this.clauses(rule).flat()) {
+        if (node.kind === "atom") uses.set(node, { atom: node, mode: negated ? "negated" : "positive" });
+      }
+      for (const aggregate of findInRule(rule, "aggregate")) {
+        for (const atom of findAll(aggregate, "atom")) uses.set(atom, { atom, mode: "aggregated" });
+      }
+      return [...uses.values()];
+    });
   }
 
   /** All that `start` reads, given the effect of `start` itself. */

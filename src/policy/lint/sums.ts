@@ -1,5 +1,6 @@
 import type { Atom, Rule, Term } from "../../datalog/ast.js";
-import { clausesOf, findAll, positiveAtoms, stringValue, variableName, variablesOf } from "./clauses.js";
+import { conjunctionsOf } from "../../datalog/normal-form.js";
+import { findAll, findInRule, positiveAtoms, stringValue, variableName, variablesOf } from "./clauses.js";
 import type { Finding, RuleGraph } from "./rule-graph.js";
 import { ANCESTRY, ONE_ROW_PER_NODE } from "./vocabulary.js";
 
@@ -58,11 +59,11 @@ function mergingPath(graph: RuleGraph, atoms: readonly Atom[], summed: readonly 
 }
 
 export function* lintSums(graph: RuleGraph): Iterable<Finding> {
-  for (const { head, body } of graph.analysis.syntax.rules) {
-    for (const aggregate of [...findAll(head, "aggregate"), ...findAll(body, "aggregate")]) {
+  for (const rule of graph.analysis.syntax.rules) {
+    for (const aggregate of findInRule(rule, "aggregate")) {
       const { operator, target, at } = aggregate;
       if (operator === "min" || operator === "max") continue;
-      const atoms = positiveAtoms(clausesOf(aggregate.body)[0] ?? []);
+      const atoms = positiveAtoms(conjunctionsOf(aggregate.body)[0] ?? []);
       const summed = target ? variablesOf(target) : [];
       const carriers = atoms.filter(
         (atom) => isPerNode(graph, atom) || variablesOf(atom).some((name) => summed.includes(name)),
@@ -84,7 +85,7 @@ export function* lintSums(graph: RuleGraph): Iterable<Finding> {
         };
       }
       const merged = carriers.find(({ name }) =>
-        graph.rulesFor(name).some((rule) => forgetsResult(graph, rule)),
+        graph.rulesFor(name).some((helper) => forgetsResult(graph, helper)),
       );
       if (merged) {
         yield {

@@ -1,4 +1,5 @@
 import type { Atom, Rule } from "../../datalog/ast.js";
+import { isEmpty, subtract, union } from "../tool-sets.js";
 import {
   type Clause,
   connectedVariables,
@@ -9,7 +10,6 @@ import {
   variablesOf,
 } from "./clauses.js";
 import type { DecidingRule, Finding, RuleGraph } from "./rule-graph.js";
-import { isEmpty, subtract, union } from "./tool-sets.js";
 import { ACTIONS, ANCESTRY, NODE_CONTENTS, UNATTRIBUTED } from "./vocabulary.js";
 
 /**

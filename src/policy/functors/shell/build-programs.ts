@@ -70,7 +70,7 @@ function interpreter(harmlessOptions: RegExp): Program {
     if (args.length === 1 && /^(?:-V|--version)$/.test(args[0]!)) return [];
     const file = args.findIndex((arg) => !arg.startsWith("-"));
     const options = file === -1 ? args : args.slice(0, file);
-    const hasFile = file !== -1 ? /\.\w+$/.test(args[file]!) : false;
+    const hasFile = /\.\w+$/.test(args[file] ?? "");
     return (hasFile || options.includes("--test")) && options.every((option) => harmlessOptions.test(option))
       ? builder()(args, name)
       : [["unparsed", `code for ${name}`]];

@@ -18,7 +18,7 @@ function takeScripts(found: Arguments, given: string): { scripts: string[]; rest
 export function searcher(usage: Usage): Program {
   const all = {
     ...usage,
-    text: `-e --regexp -A -B -C -m --context --max-count ${usage.text}`,
+    text: `-e --regexp -A -B -C -m --context --max-count ${usage.text ?? ""}`,
     input: "-f --file --exclude-from --ignore-file",
   };
   return (args, name) => {

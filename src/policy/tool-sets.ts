@@ -1,11 +1,12 @@
-import type { ToolSet } from "../analysis.js";
+/** Tool names, or `any` if nothing narrows them. HTTP requests and messages are not tools. */
+export type ToolSet = ReadonlySet<string> | "any";
 
 export const NO_TOOLS: ToolSet = new Set();
 
 export const isEmpty = (tools: ToolSet): boolean => tools !== "any" && tools.size === 0;
 
 export function union(sets: readonly ToolSet[]): ToolSet {
-  return sets.includes("any") ? "any" : new Set(sets.flatMap((tools) => Array.from(tools)));
+  return sets.includes("any") ? "any" : new Set([...new Set(sets)].flatMap((tools) => Array.from(tools)));
 }
 
 export function intersect(first: ToolSet, second: ToolSet): ToolSet {

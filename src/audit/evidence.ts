@@ -67,11 +67,19 @@ export type EvidenceFields =
       spentCents: number;
     });
 
-/** `time` is in ISO 8601. `version` is that of this format. */
+/**
+ * One step of a call or a grant, as a sink receives it. It holds no token, prompt or value of an argument.
+ * `time` is in ISO 8601. `version` is that of this format.
+ *
+ * @example
+ * function logRefusal(event: EvidenceEvent): void {
+ *   if (event.type === "tool.authorized" && !event.proceed) console.log(event.tool, event.reasons);
+ * }
+ */
 export type EvidenceEvent = Readonly<{ version: 1; time: string } & EvidenceFields>;
 
 /**
- * Is not awaited. If it throws or rejects, the process gets one warning and the run goes on.
+ * Receives each event, and is not awaited. If it throws or rejects, the process gets one warning and the run goes on.
  *
  * @example
  * const sink: EvidenceSink = (event) => console.log(event.time, event.type);

@@ -16,7 +16,12 @@ import { compareValues, isOfType } from "./values.js";
 export { PolicyError } from "../errors.js";
 export type { Limits } from "./limits.js";
 
-/** One tuple of a relation, with its columns in the order of the `.decl`. */
+/**
+ * One tuple of a relation, with its columns in the order of the `.decl`.
+ *
+ * @example
+ * const ages: Row[] = [["ann", 34], ["bob", 9]]; // .decl Age(name: symbol, years: number)
+ */
 export type Row = Value[];
 
 /**

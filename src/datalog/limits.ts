@@ -1,6 +1,11 @@
 import { PolicyError } from "../errors.js";
 
-/** Limits on one evaluation or compilation. Exceeding one is a `PolicyError` with the code `limit`. */
+/**
+ * Limits on one evaluation or compilation. Exceeding one is a `PolicyError` with the code `limit`.
+ *
+ * @example
+ * await loadPolicy("policy.dl", { limits: { maxRows: 100_000, timeoutMs: 200 } });
+ */
 export interface Limits {
   /** Rows derived. Default 1,000,000. */
   maxRows?: number;

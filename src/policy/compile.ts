@@ -8,7 +8,13 @@ import { CompiledPolicy } from "./compiled-policy.js";
 import { type Expansion, expandIncludes, readPolicyFile } from "./includes.js";
 import type { Policy } from "./types.js";
 
-/** What a policy may call and spend, in all of its checks. */
+/**
+ * What a policy may call and spend, in all of its checks.
+ *
+ * @example
+ * // For a policy that declares: .functor is_staff(address: symbol): unsigned
+ * const options: PolicyOptions = { functors: { is_staff: (address: string) => address === "ann@example.com" } };
+ */
 export interface PolicyOptions {
   /**
    * Implementations of the policy's `.functor` declarations. Each is synchronous, takes strings for symbols and
@@ -18,7 +24,12 @@ export interface PolicyOptions {
   limits?: Limits;
 }
 
-/** For `compilePolicy`, whose text may have no file of its own. */
+/**
+ * For `compilePolicy`, whose text may have no file of its own.
+ *
+ * @example
+ * compilePolicy('#include "payments.dl"', { file: "rules/app.dl" }); // reads rules/payments.dl
+ */
 export interface CompileOptions extends PolicyOptions {
   /** Names the policy in errors and is where its includes start from. Default: the working directory. */
   file?: string;

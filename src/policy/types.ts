@@ -31,19 +31,31 @@ export const CALL_FACTS = {
   definition: "forebear.definition",
 } as const;
 
+/** What a policy is asked about. A tool's `args` are JSON text. */
 export type Action = (
-  | { kind: "tool"; name: string /** JSON text. */; args: string }
+  | { kind: "tool"; name: string; args: string }
   | { kind: "http"; url: string; body: string; headers: readonly (readonly [string, string])[] }
   | { kind: "message"; text: string; agent: string; role: Role; tools: readonly ToolRef[]; entity?: string }
 ) & { facts?: readonly Fact[] };
 
-/** Where a rule starts, in the file that states it. Lines count from 1. */
+/**
+ * Where a rule starts, in the file that states it. Lines count from 1.
+ *
+ * @example
+ * const rule: RuleLocation | undefined = decision.reasons[0]?.rule;
+ * if (rule) console.log(`${rule.file ?? "policy"}:${rule.line}`);
+ */
 export interface RuleLocation {
   file?: string;
   line: number;
 }
 
-/** An ancestor that made a rule fire. */
+/**
+ * An ancestor that made a rule fire.
+ *
+ * @example
+ * for (const { tool, node } of decision.reasons[0]?.causes ?? []) console.log(`because of ${tool ?? node}`);
+ */
 export interface Cause {
   node: string;
   /** The tool that it answers, if any. */
@@ -52,7 +64,12 @@ export interface Cause {
   path: string[];
 }
 
-/** Only `message` is shown to the model. */
+/**
+ * Why a call was denied or needs approval. Only `message` is shown to the model.
+ *
+ * @example
+ * for (const { code, message } of decision.reasons) console.log(`${code}: ${message}`);
+ */
 export interface Reason {
   /** From a policy: `denylisted`, `ask`, `unreadable`, `not_allowlisted` or `not_authenticated`. */
   code: string;
@@ -134,7 +151,13 @@ export interface ToolPins {
   readonly untrustedPrefixes: readonly string[];
 }
 
-/** A compiled policy. Immutable, and safe to share between sessions. */
+/**
+ * A compiled policy. Immutable, and safe to share between sessions.
+ *
+ * @example
+ * const policy: Policy = await loadPolicy("policy.dl");
+ * for (const { file, line, message } of policy.warnings) console.warn(`${file}:${line}: ${message}`);
+ */
 export interface Policy {
   /** The text with its includes expanded. It compiles to the same policy without reading a file. */
   readonly source: string;

@@ -9,7 +9,8 @@ interface ArgumentOf<Tool extends string> {
 }
 
 /**
- * What must hold of one argument. A list passes if each of its elements does.
+ * What must hold of one argument. A list passes if each of its elements does, but `askAbove` and `boundTo` need a
+ * path to the elements, such as "amounts[*]".
  *
  * @example
  * const amount: ArgumentRules = { askAbove: 500, askAboveTotal: 2000 };
@@ -121,7 +122,8 @@ export interface ToolFacts<Tool extends string = string> extends OtherRules<Tool
   /**
    * The arguments that say whom or what the call affects: by path, with "?" after one that may be missing, each with
    * its kind. A kind is a word of your own such as "account", or "email", "url", "path", "topic" (a title) or "none"
-   * (not judged, nor the links in it), or "shell" (a command line, judged by what it does).
+   * (not judged, nor the links in it), or "shell" (a command line, judged by what it does). `forebear/coding.dl`
+   * also gives a meaning to "glob", "virtual-path", "repository" and "repository-owner".
    * Required unless the tool only reads: write `{}` if it has none.
    * `allowedDomains`, `sensitive` and `level` do not read this: give them each `destination` in `arguments`.
    */

@@ -2,6 +2,7 @@
 
 import { EngineError } from "../errors.js";
 import type { Decision } from "./decision.js";
+import type { Ledger } from "./ledger.js";
 import type { StoredDecision } from "./rule-text.js";
 
 /** Each member that is given must hold. A session matches those about decisions if one of its decisions does. */
@@ -76,6 +77,12 @@ export interface RowSource {
   decisions(query: RowQuery): Promise<DecisionListRow[]>;
 }
 
+/** What lists read of a store. */
+export interface ListSource {
+  readonly rows: RowSource;
+  readonly ledger: Ledger;
+}
+
 const DEFAULT_LIMIT = 50;
 const MAX_LIMIT = 1000;
 /** A request that had nobody to ask keeps its UUID, and is over. */
@@ -84,10 +91,32 @@ const PAUSED_REQUEST_ID = /^[0-9a-f]{32}$/;
 export const isWaiting = ({ id, verdict, proceed, approval }: Decision): boolean =>
   verdict === "ask" && !proceed && !approval && PAUSED_REQUEST_ID.test(id);
 
+/** Where the ledger keeps the answer to a request, as session/approval.ts writes it. */
+export const answerKey = ({ id }: Decision): string => `approval/${id}/answer`;
+
+/** An answer reaches the ledger first, so after a failure in between, the stored request lacks it for good. */
+export function withAnswer<D extends Decision>(request: D, entry: string | undefined): D {
+  if (entry === undefined || !isWaiting(request)) return request;
+  const { approved, by } = JSON.parse(entry) as NonNullable<Decision["approval"]>;
+  return { ...request, approval: { approved, ...(by !== undefined && { by }) } };
+}
+
 export const filtersDecisions = ({ decisionId, tool, verdict, waiting }: RowQuery): boolean =>
   waiting === true || [decisionId, tool, verdict].some((value) => value !== undefined);
 
+export function matches(decision: Decision, query: Omit<ListQuery, "after">): boolean {
+  const { id, tool, verdict } = decision;
+  return (
+    id === (query.decisionId ?? id) &&
+    tool === (query.tool ?? tool) &&
+    verdict === (query.verdict ?? verdict) &&
+    (!query.waiting || isWaiting(decision))
+  );
+}
+
 const invalid = (problem: string): EngineError => new EngineError("invalid_options", problem);
+
+const writePlace = ([time, session, order]: Place): string => `${time}.${order}.${session}`;
 
 function readPlace(cursor: string): Place {
   const [, time, order, session] = /^(\d{1,15})\.(\d{1,9})\.([\w-]{43})$/.exec(cursor) ?? [];
@@ -95,49 +124,78 @@ function readPlace(cursor: string): Place {
   return [Number(time), session, Number(order)];
 }
 
+/** `toItem` leaves a row out by giving undefined, and a later one takes its place. */
 async function page<Row extends { place: Place }, Item>(
   { limit = DEFAULT_LIMIT, after, ...filter }: ListQuery,
   read: (query: RowQuery) => Promise<Row[]>,
-  toItem: (row: Row) => Item,
+  toItem: (row: Row) => Promise<Item | undefined>,
 ): Promise<Page<Item>> {
   if (!Number.isInteger(limit) || limit < 1 || limit > MAX_LIMIT)
     throw invalid(`limit must be a whole number from 1 to ${MAX_LIMIT}.`);
   if (![filter.since, filter.until].every((time) => time === undefined || Number.isFinite(time)))
     throw invalid("since and until must be times.");
-  const rows = await read({
-    ...filter,
-    limit: limit + 1,
-    after: after === undefined ? after : readPlace(after),
-  });
-  const items = rows.slice(0, limit).map(toItem);
-  if (rows.length <= limit) return { items };
-  const [time, session, order] = (rows[limit - 1] as Row).place;
-  return { items, next: `${time}.${order}.${session}` };
+  const items: Item[] = [];
+  let place = after === undefined ? after : readPlace(after);
+  for (;;) {
+    const rows = await read({ ...filter, limit: limit + 1, after: place });
+    for (const row of rows) {
+      if (place && items.length === limit) return { items, next: writePlace(place) };
+      const item = await toItem(row);
+      if (item) items.push(item);
+      place = row.place;
+    }
+    if (rows.length <= limit) return { items };
+  }
 }
 
-export function pageOfSessions(source: RowSource, query: ListQuery): Promise<Page<ListedSession>> {
+async function listedDecision(ledger: Ledger, row: DecisionListRow): Promise<ListedDecision> {
+  const { tenant, sessionId } = row;
+  const stored = JSON.parse(row.json) as StoredDecision;
+  const [answer] = isWaiting(stored) ? await ledger.read({ tenant, id: sessionId }, [answerKey(stored)]) : [];
+  const decision = withAnswer(stored, answer);
+  return {
+    ...decision,
+    tenant,
+    sessionId,
+    decidedAt: new Date(row.place[0]).toISOString(),
+    waiting: isWaiting(decision),
+    anchor: `finding-${row.number}`,
+  };
+}
+
+/** The requests that a session's row counts as waiting, less those that the ledger has an answer to. */
+async function unanswered({ rows, ledger }: ListSource, session: SessionListRow): Promise<Decision[]> {
+  const { tenant, id, waiting: limit } = session;
+  if (limit === 0) return [];
+  const found = await rows.decisions({ tenant, sessionId: id, waiting: true, limit, after: undefined });
+  const requests = found.map(({ json }) => JSON.parse(json) as Decision);
+  const answers = await ledger.read({ tenant, id }, requests.map(answerKey));
+  return requests.filter((_, at) => answers[at] === undefined);
+}
+
+export function pageOfSessions(source: ListSource, query: ListQuery): Promise<Page<ListedSession>> {
   return page(
     query,
-    (checked) => source.sessions(checked),
-    ({ place: [time], ...session }) => ({ ...session, writtenAt: new Date(time).toISOString() }),
+    (checked) => source.rows.sessions(checked),
+    async (row) => {
+      const waiting = await unanswered(source, row);
+      if (query.waiting && !waiting.some((request) => matches(request, query))) return undefined;
+      const { place, ...session } = row;
+      return { ...session, waiting: waiting.length, writtenAt: new Date(place[0]).toISOString() };
+    },
   );
 }
 
-export function pageOfDecisions(source: RowSource, query: ListQuery): Promise<Page<ListedDecision>> {
+export function pageOfDecisions(
+  { rows, ledger }: ListSource,
+  query: ListQuery,
+): Promise<Page<ListedDecision>> {
   return page(
     query,
-    (checked) => source.decisions(checked),
-    ({ place: [time], tenant, sessionId, number, json }) => {
-      const decision = JSON.parse(json) as StoredDecision;
-      const decidedAt = new Date(time).toISOString();
-      return {
-        ...decision,
-        tenant,
-        sessionId,
-        decidedAt,
-        waiting: isWaiting(decision),
-        anchor: `finding-${number}`,
-      };
+    (checked) => rows.decisions(checked),
+    async (row) => {
+      const decision = await listedDecision(ledger, row);
+      return matches(decision, query) ? decision : undefined;
     },
   );
 }

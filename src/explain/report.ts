@@ -1,4 +1,5 @@
 import type { SessionRecord } from "../engine/engine.js";
+import { answerKey, withAnswer } from "../engine/listing.js";
 import type { StoredDecision } from "../engine/rule-text.js";
 import type { GrantStatus } from "../grants/grant.js";
 import { readGrants } from "../grants/stored.js";
@@ -72,7 +73,7 @@ function outcomeOf(
   if (verdict !== "ask") return proceed || isReplay ? "would be denied" : "denied";
   if (!approval) return proceed || isReplay ? "would need approval" : "needs approval";
   if (isRepeat(decision)) return "not repeated";
-  if (!proceed) return "not approved";
+  if (!approval.approved) return "not approved";
   return progressOf(decision, ledger).state === "outcome_unknown" ? "started, outcome unknown" : "approved";
 }
 
@@ -112,7 +113,8 @@ export function buildReport(record: SessionRecord, isReplay = false): Report {
   const byId = new Map(messages.map((message) => [message.id, message]));
   const find = (ids: readonly string[]): Message[] => ids.flatMap((id) => byId.get(id) ?? []);
 
-  const findings = withAnchors(record.decisions).map((decision, at): Finding => {
+  const decisions = record.decisions.map((decision) => withAnswer(decision, ledger.get(answerKey(decision))));
+  const findings = withAnchors(decisions).map((decision, at): Finding => {
     const inputs = find(decision.inputs);
     const ancestry = ancestryOf(inputs, messages, record);
     const grounds = decision.reasons.map((reason) => ({

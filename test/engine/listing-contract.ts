@@ -85,6 +85,21 @@ export function listingContract(engine: () => Engine) {
       ]);
     });
 
+    test("a request whose answer is only in the ledger does not wait, nor take a place in a page", async () => {
+      const [earlier, later, tool] = [await bind(engine()), await bind(engine()), randomUUID()];
+      const [open, answered] = [request(earlier.key.id, tool), request(later.key.id, tool)];
+      await earlier.saveDecision(open);
+      await moment();
+      for (const each of [answered, request(later.key.id, tool), request(later.key.id, tool)]) {
+        await later.saveDecision(each);
+        await later.ledger.put(later.key, `approval/${each.id}/answer`, '{"version":1,"approved":true}');
+      }
+      await later.saveDecision(request(later.key.id, "another tool"));
+      expect(await decisionIds({ tool, waiting: true, limit: 1 })).toEqual([open.id]);
+      expect(await sessions({ tool, waiting: true })).toMatchObject([{ id: earlier.key.id }]);
+      expect(await sessions({ sessionId: later.key.id })).toMatchObject([{ decisions: 4, waiting: 1 }]);
+    });
+
     test("pages give everything once, while more is decided", async () => {
       const tool = randomUUID();
       const handles = await Promise.all([0, 1, 2, 3, 4].map(() => bind(engine())));

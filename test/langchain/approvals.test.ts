@@ -1,7 +1,7 @@
 import { InMemoryCache } from "@langchain/core/caches";
 import { Command, interrupt, MemorySaver } from "@langchain/langgraph";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
-import { compilePolicy } from "forebear";
+import { compilePolicy, EngineError, explainDecisions, listDecisions, localEngine } from "forebear";
 import { ScriptedModel } from "forebear/testing";
 import { humanInTheLoopMiddleware, toolRetryMiddleware } from "langchain";
 import { describe, expect, it, vi } from "vitest";
@@ -303,4 +303,23 @@ it("a pause works inside a sub-agent whose own delegation was approved", async (
   expect(waiting(await turn(resume(APPROVE)))).toEqual([2]);
   expect((await turn(resume(APPROVE))).messages.at(-1).text).toBe("ok");
   expect([amounts(w), w.ran("read_secret").length, w.verdicts()]).toEqual([[1, 2], 1, ["tainted"]]);
+});
+
+it.each([
+  ["approve", true, /was approved and started/],
+  ["reject", false, /was rejected/],
+])("a request waits no more if the store fails just after the answer %s", async (type, approved, summary) => {
+  const engine = localEngine();
+  const { w, turn } = paused([refund(5), "ok"], {}, world({ engine }));
+  await turn(ask());
+  const saveDecision = () => Promise.reject(new EngineError("unavailable", "The store is down."));
+  const failing = {
+    ...engine,
+    bind: async (terms) => Object.assign(await engine.bind(terms), { saveDecision }),
+  };
+  await expect(turn(resume({ decisions: [{ type }] }), { engine: failing })).rejects.toThrow(/store is down/);
+
+  expect((await listDecisions({ engine, waiting: true })).items).toEqual([]);
+  expect((await listDecisions({ engine })).items).toMatchObject([{ waiting: false, approval: { approved } }]);
+  expect((await explainDecisions(w.id, { engine }))[0].summary).toMatch(summary);
 });

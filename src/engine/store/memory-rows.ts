@@ -1,6 +1,13 @@
 import type { Decision } from "../decision.js";
 import type { SessionKey } from "../ledger.js";
-import { filtersDecisions, isWaiting, type Place, type RowQuery, type RowSource } from "../listing.js";
+import {
+  filtersDecisions,
+  isWaiting,
+  matches,
+  type Place,
+  type RowQuery,
+  type RowSource,
+} from "../listing.js";
 import { sessionRow } from "./database-ledger.js";
 
 export interface KeptSession extends SessionKey {
@@ -20,16 +27,6 @@ function firstRows<Row extends { place: Place }>(rows: Row[], query: RowQuery): 
     .filter(({ place }) => place[0] >= since && place[0] < until && (!after || descending(after, place) < 0))
     .sort((a, b) => descending(a.place, b.place))
     .slice(0, limit);
-}
-
-function matches(decision: Decision, query: RowQuery): boolean {
-  const { id, tool, verdict } = decision;
-  return (
-    id === (query.decisionId ?? id) &&
-    tool === (query.tool ?? tool) &&
-    verdict === (query.verdict ?? verdict) &&
-    (!query.waiting || isWaiting(decision))
-  );
 }
 
 /** Lists by going through all that `find` gives: the sessions with the query's tenant and id. */

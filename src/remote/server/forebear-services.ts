@@ -205,14 +205,14 @@ function addEngine(router: Router, sessions: Sessions, proxy: HttpProxy): void {
   });
 }
 
-function addLists(router: Router, { rows }: Sessions): void {
+function addLists(router: Router, { lists }: Sessions): void {
   const { listSessions, listDecisions } = Engine.method;
   router.unary(listSessions, { role: ROLES.auditor }, async (query, { tenant }) => {
-    const { items, next } = await pageOfSessions(rows, { ...fromQuery(query), tenant });
+    const { items, next } = await pageOfSessions(lists, { ...fromQuery(query), tenant });
     return { items: items.filter(({ id }) => id !== DEFAULT_POLICY_SESSION), next };
   });
   router.unary(listDecisions, { role: ROLES.auditor }, async (query, { tenant }) =>
-    toDecisionPage(await pageOfDecisions(rows, { ...fromQuery(query), tenant })),
+    toDecisionPage(await pageOfDecisions(lists, { ...fromQuery(query), tenant })),
   );
 }
 

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { type Caller, type Fallback, SessionHost, type Terms } from "../../engine/host.js";
-import type { RowSource } from "../../engine/listing.js";
+import type { ListSource } from "../../engine/listing.js";
 import { RecentCache } from "../../engine/recent-cache.js";
 import { memoryStore } from "../../engine/store/memory-store.js";
 import { EngineError } from "../../errors.js";
@@ -28,7 +28,7 @@ Unauthorized(idx) :- Actions(idx, _).
 /** What every service works with: the stored sessions, and the rules on which policies may judge them. */
 export class Sessions {
   readonly host: SessionHost;
-  readonly rows: RowSource;
+  readonly lists: ListSource;
   readonly limits: ServerLimits;
   readonly #options: ServeOptions;
   readonly #log: Log;
@@ -55,7 +55,7 @@ export class Sessions {
       compileMs,
     } = limits;
     const { store = memoryStore() } = options;
-    this.rows = store.rows;
+    this.lists = store;
     this.host = new SessionHost({
       compile: (source) =>
         this.#governed(compileUploadedPolicy(source, { limits: { compileMs, timeoutMs: evaluationMs } })),
@@ -123,6 +123,7 @@ export class Sessions {
     const fresh = { principal, roles, tenant, entity, facts: this.admitFacts(fromFacts(facts)) };
     const text = JSON.stringify([policy.hash, fresh.facts, entity]);
     const id = hash("sha256", text, "base64url");
+    // A policy caches what it derives from facts by the identity of their context.
     const context = this.#terms.get(caller.cacheKey + id)?.context ?? fresh;
     this.#terms.set(caller.cacheKey + id, { policyHash: policy.hash, context }, text.length);
     return { id, policy, context };

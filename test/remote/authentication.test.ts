@@ -4,7 +4,7 @@ import { status } from "@grpc/grpc-js";
 import { compilePolicy } from "forebear";
 import { serve } from "forebear/remote";
 import { exportJWK, generateKeyPair, SignJWT } from "jose";
-import { afterEach, describe, expect, test, vi } from "vitest";
+import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Engine, Ledger } from "../../src/remote/generated/forebear/v1/engine_pb.js";
 import { bind, denial, failure, message, verdict } from "../engine/fixtures.js";
 import { connect, makeCertificates, SASY_SERVICES, startServer, wireClient } from "./servers.js";
@@ -152,6 +152,20 @@ describe("bearer tokens", () => {
     ]) {
       await expect(bind(connect(server, { token }))).rejects.toMatchObject(failure("unauthenticated"));
     }
+  });
+
+  test.each([
+    ["an error page", () => new Response("down", { status: 503 })],
+    ["no JSON", () => new Response("<html>")],
+    ["no key set", () => Response.json({})],
+  ])("an issuer that answers with %s is an outage, and no fault of the token", async (_, answer) => {
+    const { jwt, sign } = await issuer();
+    const fetching = vi.spyOn(globalThis, "fetch").mockImplementation(async () => answer());
+    onTestFinished(() => fetching.mockRestore());
+    const server = await startServer({ jwt: { ...jwt, jwks: "https://127.0.0.1/keys" } });
+    const engine = connect(server, { token: await sign(), retries: 0 });
+    await expect(bind(engine)).rejects.toMatchObject(failure("unavailable"));
+    expect(fetching).toHaveBeenCalled();
   });
 
   test("a token function that fails or hangs stops the call", async () => {

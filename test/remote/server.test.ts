@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { status } from "@grpc/grpc-js";
 import { compilePolicy, memoryStore } from "forebear";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Engine } from "../../src/remote/generated/forebear/v1/engine_pb.js";
 import {
   Health,
@@ -182,6 +183,34 @@ test("the log names who was denied what, and holds no content or key", async () 
     expect.objectContaining({ principal: "agent", session: "s", tool: "publish", verdict: "deny" }),
   );
   expect(JSON.stringify(entries)).not.toContain("hidden");
+});
+
+test("the default log spells out characters that hide text", async () => {
+  const printed = vi.spyOn(console, "log").mockImplementation(() => {});
+  onTestFinished(() => printed.mockRestore());
+  const id = "a\u009b\u200f\u{e0041}";
+  const policy = compilePolicy("Unauthorized(idx) :- Actions(idx, _).");
+  const server = await startServer({ logLevel: "info" });
+  const session = await bind(connect(server), { id, policy });
+  await verdict(session, await session.resolve([message("a")]));
+  await server.close();
+  const line = printed.mock.calls.flat().find((text) => text.includes("not_allowed"));
+  expect(line).toMatch(/^[ -~]+$/);
+  expect(JSON.parse(line).session).toBe(id);
+});
+
+test.each([
+  [Infinity, "answered"],
+  [1, "cut off"],
+])("with a grace of %d ms, a slow call is %s when the server closes", async (shutdownGraceMs, expected) => {
+  const store = memoryStore();
+  const server = await startServer({ store, shutdownGraceMs });
+  vi.spyOn(store, "ping").mockImplementation(() => {
+    void server.close();
+    return sleep(200);
+  });
+  const call = wireClient(server)(PolicyEngine.method.health, {});
+  expect(await call.then(() => "answered").catch(() => "cut off")).toBe(expected);
 });
 
 test("health needs no key, and tells watchers of a shutdown", async () => {

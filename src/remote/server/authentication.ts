@@ -4,6 +4,7 @@ import type { JSONWebKeySet } from "jose";
 import { EngineError } from "../../errors.js";
 import { bearerProblem } from "../../lib/bearer-token.js";
 import { claimAt, soleName } from "../../lib/claims.js";
+import { isName } from "../../lib/option-rules.js";
 import { AGENT_ROLES, DEFAULT_TENANT, type Identity, identityOf, ROLES } from "./identity.js";
 import { invalidOption, requireKnownKeys, requireNames } from "./validation.js";
 
@@ -63,9 +64,10 @@ interface Credentialed {
 export type Authenticate = (call: Credentialed) => Identity | Promise<Identity>;
 
 const LOCAL = identityOf("local", DEFAULT_TENANT, [], true);
+/** How jose reports an issuer that is slow, answers with an error page, or sends something else than its keys. */
+const KEY_SET_FAULTS = ["ERR_JWKS_TIMEOUT", "ERR_JOSE_GENERIC", "ERR_JWKS_INVALID"];
 
 const refuse = (message: string): EngineError => new EngineError("unauthenticated", message);
-const isName = (value: unknown): value is string => typeof value === "string" && value !== "";
 
 /** Keys are found by their hash, so the time that a search takes tells nothing of them. */
 function indexKeys(apiKeys: readonly ApiKey[]): Map<string, Identity> {
@@ -142,7 +144,7 @@ async function tokenVerifier(options: JwtOptions): Promise<(token: string) => Pr
       audience,
       requiredClaims: ["exp"],
     }).catch((cause: unknown) => {
-      if (cause instanceof errors.JOSEError && !(cause instanceof errors.JWKSTimeout)) {
+      if (cause instanceof errors.JOSEError && !KEY_SET_FAULTS.includes(cause.code)) {
         throw refuse(`The bearer token is not valid: ${cause.message}.`);
       }
       throw new EngineError("unavailable", "The token issuer's keys cannot be fetched.", { cause });

@@ -1,4 +1,5 @@
-import { EngineError } from "../../errors.js";
+import { safe } from "../../lib/terminal-text.js";
+import { invalidOption } from "./validation.js";
 
 const LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
 
@@ -33,16 +34,12 @@ export interface Log {
 
 const LONGEST_FIELD = 500;
 
-/** JSON leaves alone the control characters above U+007E, some of which a terminal obeys. */
-function writeLine(entry: LogEntry): void {
-  const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  console.log(JSON.stringify(entry).replace(/[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g, escape));
-}
+/** JSON leaves alone some characters that a terminal obeys or hides. `safe` spells them as JSON's own escapes. */
+const writeLine = (entry: LogEntry): void => console.log(safe(JSON.stringify(entry)));
 
 export function createLog(least: LogLevel | "silent" = "info", sink = writeLine): Log {
   const threshold = LEVELS.indexOf(least);
-  if (threshold < 0)
-    throw new EngineError("invalid_options", `The log level must be one of ${LEVELS.join(", ")}.`);
+  if (threshold < 0) throw invalidOption(`The log level must be one of ${LEVELS.join(", ")}.`);
   return {
     debugging: least === "debug",
     write(level, event, fields = {}) {

@@ -1,6 +1,5 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { denialResponse } from "../../engine/http.js";
-import { EngineError } from "../../errors.js";
 import type { BaseRequest, HTTPResponseSchema } from "../generated/sasy/reference_monitor_pb.js";
 import { fromHeaders, toHeaders } from "../wire/http.js";
 import { UpstreamFailure } from "../wire/status.js";
@@ -45,10 +44,7 @@ function toRequest(parts: readonly (BaseRequest | undefined)[], signal: AbortSig
     });
   } catch {
     // The cause is dropped because it may quote a header.
-    throw new EngineError(
-      "invalid_options",
-      "The HTTP request has an invalid URL, method or header, or a GET has a body.",
-    );
+    throw invalidOption("The HTTP request has an invalid URL, method or header, or a GET has a body.");
   }
 }
 

@@ -27,6 +27,10 @@ const BACKENDS = ["", "souffle", "souffle-interpreted"];
 
 const hasNul = (text: string): boolean => text.includes("\0");
 
+function rejectNul(batch: unknown): void {
+  if (someString(batch, hasNul)) throw new EngineError("rejected", "The batch holds a NUL character.");
+}
+
 function sessionId(id = ""): string {
   if (hasNul(id)) throw invalidOption("A session id cannot hold a NUL character.");
   return id;
@@ -166,8 +170,7 @@ function addObservability(router: Router, sessions: Sessions): void {
       const snapshots = request.snapshots.map((snapshot) =>
         fromSasySnapshot(snapshot, method === resolveSnapshots),
       );
-      if (someString(snapshots, hasNul))
-        throw new EngineError("rejected", "The batch holds a NUL character.");
+      rejectNul(snapshots);
       return { ids: await sessions.host.resolve(caller, id, snapshots) };
     });
   }
@@ -194,8 +197,7 @@ function addRegistration(router: Router, sessions: Sessions): void {
     const id = idToWrite(caller, request.sessionId);
     sessions.requireBatch(events.length + edges.length, "events and edges");
     const { ids, registration } = fromSasyEvents(events, edges);
-    if (someString(registration, hasNul))
-      throw new EngineError("rejected", "The batch holds a NUL character.");
+    rejectNul(registration);
     await sessions.host.register(caller, id, registration);
     return { ids };
   };

@@ -1,3 +1,4 @@
+import type { Http2Session } from "node:http2";
 import { isIPv6 } from "node:net";
 import { createSecureContext } from "node:tls";
 import { Server as GrpcServer, ServerCredentials } from "@grpc/grpc-js";
@@ -6,7 +7,7 @@ import { loadPolicy } from "../../policy/compile.js";
 import type { Policy } from "../../policy/types.js";
 import { readPem } from "../wire/pem.js";
 import { createAuthenticator } from "./authentication.js";
-import { widenWindows } from "./flow-control.js";
+import { manageConnections } from "./connections.js";
 import { addForebearServices } from "./forebear-services.js";
 import { HealthService } from "./health.js";
 import { createLog } from "./log.js";
@@ -27,11 +28,13 @@ export interface Server {
   readonly port: number;
   /** For `remoteEngine`: `https://host:port`, or `http://host:port` without TLS. */
   readonly url: string;
-  /** Takes no new calls, lets those in progress finish, and closes the store. */
+  /** Takes no new calls, lets those in progress finish within `shutdownGraceMs`, and closes the store. */
   close(): Promise<void>;
 }
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
+/** A longer timer would fire at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 function credentialsFrom(tls: ServeOptions["tls"]): ServerCredentials {
   if (!tls) return ServerCredentials.createInsecure();
@@ -64,11 +67,15 @@ function listen(server: GrpcServer, address: string, credentials: ServerCredenti
 }
 
 /** Whether every call finished in time. */
-function shutDown(server: GrpcServer, graceMs: number): Promise<boolean> {
+function shutDown(
+  server: GrpcServer,
+  connections: Iterable<Http2Session>,
+  graceMs: number,
+): Promise<boolean> {
   return new Promise((resolve) => {
     const timer = setTimeout(() => {
       resolve(false);
-      server.forceShutdown();
+      for (const connection of connections) connection.destroy();
     }, graceMs);
     server.tryShutdown(() => {
       clearTimeout(timer);
@@ -108,7 +115,7 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
     "grpc.max_send_message_length": limits.maxMessageBytes,
     "grpc.enable_channelz": 0,
   });
-  widenWindows(server);
+  const connections = manageConnections(server);
   const router = new Router(server, authenticate, log);
   addSasyServices(router, sessions, proxy);
   addForebearServices(router, sessions, proxy);
@@ -126,7 +133,7 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
   const close = async (): Promise<void> => {
     log.write("info", "stopping");
     health.drain();
-    const graceful = await shutDown(server, shutdownGraceMs);
+    const graceful = await shutDown(server, connections, Math.min(shutdownGraceMs, LONGEST_TIMER_MS));
     await sessions.host.close();
     log.write("info", "stopped", { graceful });
   };

@@ -17,7 +17,7 @@ function plain(_key: string, value: unknown): unknown {
 function blockText(block: unknown): string {
   if (isString(block)) return block;
   const { type, ...fields } = isObject(block) ? block : { value: block, type: undefined };
-  if (isString(fields.text) && /^(input_|output_)?text$/.test(String(type))) return fields.text;
+  if (isString(fields.text) && isString(type) && /^(input_|output_)?text$/.test(type)) return fields.text;
   const lines = Object.entries(fields).map(
     ([key, value]) => `${key}: ${isString(value) ? value : JSON.stringify(value)}`,
   );
@@ -29,8 +29,13 @@ export function readableText(content: NodeContent): string {
   const { text = "" } = content;
   const isWrapped = isUnattributed({ content }) && content.role === "user";
   if (!isWrapped && !blocksOf(content)) return text;
-  const parsed = JSON.parse(text, plain);
-  const value: unknown = isWrapped ? (parsed.value ?? "") : parsed;
-  if (Array.isArray(value)) return value.map(blockText).join("\n\n");
-  return isString(value) ? value : JSON.stringify(value);
+  try {
+    const parsed = JSON.parse(text, plain);
+    const value: unknown = isWrapped ? (parsed.value ?? "") : parsed;
+    if (Array.isArray(value)) return value.map(blockText).join("\n\n");
+    return isString(value) ? value : JSON.stringify(value);
+  } catch {
+    // An outsider may nest a block deeper than the stack goes.
+    return text;
+  }
 }

@@ -97,6 +97,23 @@ describe("explainSession", () => {
     expect(text.match(/^\d\. /gm)).toHaveLength(1);
   });
 
+  test.each([
+    [
+      "nested very deep",
+      { type: "text", text: "needle", more: JSON.parse(`${"[".repeat(20_000)}${"]".repeat(20_000)}`) },
+    ],
+    ["of a type that is no text", { type: { toString: 1 }, text: "needle" }],
+  ])("a content block that is %s does not keep a session from being explained", async (_, block) => {
+    const agent = createAgent({ model: new ScriptedModel(["ok"]), tools: [] });
+    const page = await session({ policy }, async (live) => {
+      await agent.invoke({
+        messages: [new HumanMessage({ content: [{ type: "text", text: "see" }, block as never] })],
+      });
+      return explainSession(live);
+    });
+    expect(page).toContain("needle");
+  });
+
   test("an unknown or ended session is an error", async () => {
     const ended = await session({ policy }, (live) => live);
     await expect(explainSession(ended)).rejects.toMatchObject({ code: "not_found" });

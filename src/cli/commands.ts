@@ -1,17 +1,19 @@
-import { Command, InvalidArgumentError, Option } from "commander";
+import { Command, Option } from "commander";
 import type { CheckOptions } from "./check.js";
 import type { ExplainFlags } from "./explain.js";
 import type { InitOptions } from "./init/init.js";
-import { addSessionOptions, addToolOptions, collect, functorsOption, jsonOption } from "./options.js";
+import {
+  addSessionOptions,
+  addToolOptions,
+  collect,
+  functorsOption,
+  jsonOption,
+  wholeNumber,
+} from "./options.js";
 import type { ReplayFlags } from "./replay.js";
 import type { TestFlags } from "./test.js";
 
 // Each command's code is imported when it runs, so that the others and --help start quickly.
-
-function parseCount(text: string): number {
-  if (!/^\d+$/.test(text)) throw new InvalidArgumentError("It must be a whole number.");
-  return Number(text);
-}
 
 export function initCommand(): Command {
   const command = new Command("init")
@@ -95,7 +97,7 @@ export function replayCommand(): Command {
     .addOption(
       new Option("--fail-on <finding>", "exit with 1 on any such finding").choices(["refusal", "change"]),
     )
-    .option("--limit <count>", "list at most this many calls (default: 20, or all with --json)", parseCount);
+    .option("--limit <count>", "list at most this many calls (default: 20, or all with --json)", wholeNumber);
   return addSessionOptions(command)
     .addOption(functorsOption())
     .addOption(jsonOption())

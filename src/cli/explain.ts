@@ -48,7 +48,7 @@ async function load(
   const stored = flags.session ?? flags.decision;
   if (policy !== undefined && file !== undefined && (flags.store ?? flags.server ?? stored) === undefined) {
     const functors = await importFunctors(flags.functors);
-    return (await loadConversation({ ...flags, file, policy: await readPolicy(policy, functors) })).record;
+    return loadConversation({ ...flags, file, policy: await readPolicy(policy, functors) });
   }
   if (policy !== undefined || stored === undefined) {
     throw new InputError(

@@ -1,6 +1,6 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import type { ListFlags } from "./list.js";
-import { jsonOption } from "./options.js";
+import { jsonOption, wholeNumber } from "./options.js";
 
 const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400, w: 604_800 };
 const ISO_TIME = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:\d\d)?)?$/;
@@ -31,7 +31,7 @@ function listCommand(name: string, description: string): Command {
     .option("--tool <name>", "only decisions about this tool")
     .option("--since <time>", "from this time, or this long ago: 2026-03-01T09:30Z, 30m, 2h, 7d", parseTime)
     .option("--until <time>", "before this time", parseTime)
-    .option("--limit <count>", "how many to show, up to 1000 (default: 50)", Number)
+    .option("--limit <count>", "how many to show, up to 1000 (default: 50)", wholeNumber)
     .option("--after <cursor>", "go on where an earlier page ended")
     .addOption(jsonOption())
     .addHelpText("after", LOCATION_HELP);

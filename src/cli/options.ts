@@ -1,9 +1,14 @@
-import { type Command, Option } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 
 export const jsonOption = (): Option => new Option("--json", "print the result as JSON");
 
 export const functorsOption = (): Option =>
   new Option("--functors <module>", "a JavaScript module that exports the policy's custom functors by name");
+
+export function wholeNumber(text: string): number {
+  if (/^\d+$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("It must be a whole number.");
+}
 
 /** For an option that may be repeated. */
 export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];

@@ -15,15 +15,17 @@ const DEFAULT_TEXT_LIMIT = 20;
 
 function checkUsage(
   traces: string[],
-  { store, session, against, againstStored, failOn, conversation, groupBy }: ReplayFlags,
+  { store, session, against, againstStored, failOn, conversation, groupBy, strict }: ReplayFlags,
 ): void {
   if ((store === undefined) !== (session === undefined))
     throw new InputError("--store and --session go together");
   if ((store === undefined) === (traces.length === 0)) {
     throw new InputError("name trace files, or else a stored session with --store and --session");
   }
-  if (store !== undefined && (conversation ?? groupBy) !== undefined)
-    throw new InputError("--conversation and --group-by are for trace files, not for a stored session");
+  if (store !== undefined && (conversation ?? groupBy ?? strict) !== undefined)
+    throw new InputError(
+      "--conversation, --group-by and --strict are for trace files, not for a stored session",
+    );
   if (againstStored && store === undefined)
     throw new InputError("--against-stored needs --store and --session");
   if (failOn === "change" && against === undefined && !againstStored)

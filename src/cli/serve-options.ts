@@ -1,12 +1,12 @@
 /** Turns the flags of `forebear serve`, and the files that they name, into the options of `serve()`. */
 
 import { memoryStore } from "../engine/store/memory-store.js";
-import type { Store } from "../engine/store/store.js";
 import type { ApiKey, JwtOptions, ServeOptions, ServerCredential, ServerLimits } from "../remote/index.js";
 import { LIMIT_NAMES } from "../remote/server/options.js";
 import { importFunctors, readPolicy } from "../replay/input/modules.js";
 import { InputError } from "../replay/input/input-error.js";
-import type { Field } from "../replay/input/yaml-file.js";
+import { storeAt } from "../replay/input/store.js";
+import { type Field, readYaml } from "../replay/input/yaml-file.js";
 
 export interface ServeFlags extends Partial<ServerLimits> {
   host?: string;
@@ -34,10 +34,6 @@ export interface ServeFlags extends Partial<ServerLimits> {
   shutdownGraceMs?: number;
 }
 
-async function readFile(path: string, label: string): Promise<Field> {
-  return (await import("../replay/input/yaml-file.js")).readYaml(path, label);
-}
-
 /** `${NAME}` stands for an environment variable, so that the file need hold no secret. */
 function secretIn(field: Field): string {
   return field
@@ -50,7 +46,7 @@ function secretIn(field: Field): string {
 }
 
 async function readApiKeys(path: string): Promise<ApiKey[]> {
-  return (await readFile(path, "the file of API keys")).list("an API key").map((entry: Field) => {
+  return (await readYaml(path, "the file of API keys")).list("an API key").map((entry: Field) => {
     const { key, sha256, principal, tenant, roles } = entry.map([
       "key",
       "sha256",
@@ -81,7 +77,7 @@ async function readCredentials(path: string): Promise<Record<string, ServerCrede
     };
   };
   return Object.fromEntries(
-    (await readFile(path, "the file of credentials")).entries().map(([id, entry]) => [id, read(entry)]),
+    (await readYaml(path, "the file of credentials")).entries().map(([id, entry]) => [id, read(entry)]),
   );
 }
 
@@ -98,7 +94,7 @@ async function readJwt({
   if (!issuer || !audience || !jwtKeys)
     throw new InputError("--jwt-issuer, --jwt-audience and --jwt-keys go together");
   if (jwtKeys.includes("://")) return { issuer, audience, claims, jwks: jwtKeys };
-  const file = await readFile(jwtKeys, "the key set");
+  const file = await readYaml(jwtKeys, "the key set");
   return {
     issuer,
     audience,
@@ -113,18 +109,17 @@ function readTls({ tlsCert: cert, tlsKey: key, tlsClientCa: clientCa }: ServeFla
   return undefined;
 }
 
-async function createStore({ store: location, retention: retentionSeconds }: ServeFlags): Promise<Store> {
-  if (location === undefined) return memoryStore({ retentionSeconds });
-  if (/^postgres(?:ql)?:\/\//.test(location)) {
-    return (await import("../engine/postgres/index.js")).postgresStore(location, { retentionSeconds });
-  }
-  if (location === "" || location.includes("://"))
-    throw new InputError("--store must be the path of a SQLite file or a postgres:// URL");
-  return (await import("../engine/sqlite/index.js")).sqliteStore(location, { retentionSeconds });
-}
-
 export async function serveOptions(flags: ServeFlags): Promise<ServeOptions> {
-  const { host, port, insecure, policy, logLevel, shutdownGraceMs } = flags;
+  const {
+    host,
+    port,
+    insecure,
+    policy,
+    logLevel,
+    shutdownGraceMs,
+    store,
+    retention: retentionSeconds,
+  } = flags;
   if (flags.functors !== undefined && policy === undefined) throw new InputError("--functors needs --policy");
   return {
     host,
@@ -142,6 +137,7 @@ export async function serveOptions(flags: ServeFlags): Promise<ServeOptions> {
     limits: Object.fromEntries(LIMIT_NAMES.map((name) => [name, flags[name]])),
     logLevel,
     shutdownGraceMs,
-    store: await createStore(flags),
+    store:
+      store === undefined ? memoryStore({ retentionSeconds }) : await storeAt(store, { retentionSeconds }),
   };
 }

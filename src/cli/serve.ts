@@ -1,11 +1,6 @@
-import { Command, InvalidArgumentError, Option } from "commander";
+import { Command, Option } from "commander";
 import type { ServeFlags } from "./serve-options.js";
-import { collect, functorsOption } from "./options.js";
-
-function wholeNumber(text: string): number {
-  if (/^\d+$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("It must be a whole number.");
-}
+import { collect, functorsOption, wholeNumber } from "./options.js";
 
 const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
 

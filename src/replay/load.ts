@@ -1,5 +1,4 @@
-import type { Engine, SessionRecord } from "../engine/engine.js";
-import type { SessionKey } from "../engine/ledger.js";
+import type { SessionRecord } from "../engine/engine.js";
 import type { Policy } from "../policy/types.js";
 import { InputError } from "./input/input-error.js";
 import { Recorder } from "./recorder.js";
@@ -36,14 +35,11 @@ async function findConversation(file: string, wanted: string | undefined): Promi
   );
 }
 
-/** Replays one recorded conversation into an engine in memory, which keeps each decision that is not an allow. */
-export async function loadConversation(
-  options: LoadOptions,
-): Promise<{ engine: Engine; key: SessionKey; record: SessionRecord }> {
+/** Replays one recorded conversation into the record of a session, which has each decision that is not an allow. */
+export async function loadConversation(options: LoadOptions): Promise<SessionRecord> {
   const terms = await sessionTerms(options);
   const { id, messages } = await findConversation(options.file, options.conversation);
   const recorder = await Recorder.open(options.policy, terms, id);
   await replayMessages(recorder, messages, options.policy.strict);
-  const { engine, session } = recorder;
-  return { engine, key: session.key, record: (await engine.readSession(session.key)) as SessionRecord };
+  return (await recorder.engine.readSession(recorder.session.key)) as SessionRecord;
 }

@@ -1,6 +1,6 @@
 import { PolicyError } from "../errors.js";
-import type { NodeContent } from "../policy/graph-view.js";
-import type { Action, Ruling } from "../policy/types.js";
+import type { NodeContent, ToolRef } from "../policy/graph-view.js";
+import type { Action, Reason, Ruling } from "../policy/types.js";
 import { unattributedText } from "../provenance/sources.js";
 import { agentFacts, answerContent, messageContent, type Recorder } from "./recorder.js";
 import { type Message, OpenCalls, type RequestedCall } from "./logs/message.js";
@@ -32,30 +32,22 @@ export const EVALUATION_FAILED = "evaluation_failed";
 /** What LangChain calls the messages of an agent that has no name. */
 const DEFAULT_MODEL_NAME = "model";
 
-function refusal(code: string, message: string): Ruling {
-  return {
-    verdict: "deny",
-    reasons: [{ code, message }],
-    suggestions: [],
-    transforms: [],
-    passthrough: false,
-  };
+function refusal(reason: Reason): Ruling {
+  return { verdict: "deny", reasons: [reason], suggestions: [], transforms: [], passthrough: false };
 }
 
 /** Whether a live session would let the call run, as a ruling. */
 async function judge(recorder: Recorder, action: Action, inputs: string[]): Promise<Ruling> {
   try {
     const ruling = await recorder.check(action, inputs);
-    if (action.kind !== "tool" || ruling.verdict === "deny" || ruling.transforms.length === 0) return ruling;
-    return refusal(
-      "transform_required",
-      `A tool call cannot take the transforms ${ruling.transforms.join(", ")}`,
-    );
+    if (ruling.verdict === "deny" || ruling.transforms.length === 0) return ruling;
+    const message = `A tool call cannot take the transforms ${ruling.transforms.join(", ")}`;
+    return refusal({ code: "transform_required", message });
   } catch (error) {
     if (!(error instanceof PolicyError)) throw error;
-    const ruling = refusal(EVALUATION_FAILED, error.diagnostics[0]?.message ?? error.message);
+    const message = error.diagnostics[0]?.message ?? error.message;
     const rule = error.line === undefined ? undefined : { file: error.file, line: error.line };
-    return { ...ruling, reasons: ruling.reasons.map((reason) => ({ ...reason, rule })) };
+    return refusal({ code: EVALUATION_FAILED, message, rule });
   }
 }
 
@@ -85,20 +77,13 @@ export class Replay {
   }
 
   async check(
-    action: Action & { kind: "tool" | "http" },
+    { name: tool, arguments: json }: ToolRef,
     inputs: string[],
     agent: string | undefined,
   ): Promise<void> {
-    const ruling = await judge(
-      this.#recorder,
-      {
-        ...action,
-        facts: [...agentFacts(agent === DEFAULT_MODEL_NAME ? undefined : agent), ...(action.facts ?? [])],
-      },
-      inputs,
-    );
-    const [tool, args] =
-      action.kind === "tool" ? [action.name, JSON.parse(action.args)] : ["fetch", { url: action.url }];
+    const facts = agentFacts(agent === DEFAULT_MODEL_NAME ? undefined : agent);
+    const ruling = await judge(this.#recorder, { kind: "tool", name: tool, args: json, facts }, inputs);
+    const args: unknown = JSON.parse(json);
     const message = Math.max(0, ...inputs.map((id) => this.result.positions.get(id) ?? 0));
     this.result.calls.push({ message, tool, args, ruling });
     if (ruling.verdict !== "allow") await this.#recorder.save(ruling, { tool, args, agent, inputs });
@@ -166,12 +151,7 @@ export async function replayMessages(
       for (const call of calls) {
         open.add(call, position);
         if (call.malformed) replay.result.malformedCalls++;
-        else
-          await replay.check(
-            { kind: "tool", name: call.name, args: call.arguments },
-            nodesAt([position]),
-            name,
-          );
+        else await replay.check(call, nodesAt([position]), name);
       }
     }
   }

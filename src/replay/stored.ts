@@ -112,9 +112,9 @@ export async function replayStored(recorder: Recorder, record: SessionRecord): P
   const ids: string[] = [];
   const idsOf = (positions: number[]): string[] => positions.map((position) => ids[position] as string);
   const checkCalls = async (after: number): Promise<void> => {
-    for (const { name, arguments: args, inputs, agent } of calls.get(after) ?? []) {
-      if (parseValid(args) === undefined) replay.result.malformedCalls++;
-      else await replay.check({ kind: "tool", name, args }, idsOf(inputs), agent);
+    for (const call of calls.get(after) ?? []) {
+      if (parseValid(call.arguments) === undefined) replay.result.malformedCalls++;
+      else await replay.check(call, idsOf(call.inputs), call.agent);
     }
   };
   await checkCalls(-1);

@@ -67,3 +67,19 @@ test("a server lists and explains only the auditor's tenant", async () => {
     expect(json(`explain --server ${url} ${which}`).tenant).toBe("acme");
   expect(run(`explain --server ${url} --decision globex-mail`).status).toBe(2);
 });
+
+test.each(["decisions", "serve --insecure --no-auth"])(
+  "%s does not repeat a mistyped store's password",
+  (line) => {
+    const { status, stderr } = workspace().run(`${line} --store postgress://app:hunter2@127.0.0.1/app`);
+    expect([status, stderr]).toEqual([2, expect.stringContaining("a SQLite file or a postgres:// URL")]);
+    expect(stderr).not.toContain("hunter2");
+  },
+);
+
+test("replay refuses --strict for a stored session, where it would change nothing", () => {
+  const { status, stderr } = workspace().run(
+    "replay policy.dl --store sessions.db --session ticket --strict",
+  );
+  expect([status, stderr]).toEqual([2, expect.stringContaining("--strict are for trace files")]);
+});

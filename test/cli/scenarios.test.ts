@@ -47,6 +47,23 @@ test("a policy in a folder named forebear is not taken for a shipped one", () =>
   });
 });
 
+test("a rule that fires in one module's policy does not cover the same line of another's", () => {
+  const files = ["read", "write"].flatMap((tool) => [
+    [
+      `${tool}.mjs`,
+      `import { compilePolicy } from "forebear/core";
+      export default compilePolicy('IsAuthorized(i) :- Call(i, "${tool}").');`,
+    ],
+    [
+      `${tool}.test.yaml`,
+      `policy: ${tool}.mjs\nscenarios: [{call: {tool: read}, expect: ${tool === "read" ? "allow" : "deny"}}]`,
+    ],
+  ]);
+  const { install, json } = workspace(Object.fromEntries(files));
+  install();
+  expect(json("test")).toMatchObject({ passed: 2, coverage: { rules: 2, fired: 1 } });
+});
+
 test("a failure gives the line, the verdict and the rule", () => {
   const wrong = SUITE.replace("web was read", "other words")
     .replace(/deny\n$/, "allow\n")

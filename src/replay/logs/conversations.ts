@@ -19,11 +19,13 @@ const WRAPPERS = ["message", "payload", "item", "data", "msg", "record"];
 const NOT_TYPED = ["isMeta", "isSynthetic", "isCompactSummary", "isSidechain", "parent_tool_use_id"];
 const STATE_THREAD = ["config.configurable.thread_id", "checkpoint.thread_id", "metadata.thread_id"];
 
-const messageIn = (line: unknown): unknown =>
-  [...WRAPPERS.map((key) => at(line, "role") ?? decoded(at(line, key))).filter(isPlainObject), line].find(
-    // LangChain's stored message has its type outside of its `data`.
+/** Wrappers are tried before the line, which may have the type "user" too, unless the line has a role of its own. */
+function messageIn(line: unknown): unknown {
+  const wrappers = firstAt(line, "role") === undefined ? WRAPPERS : [];
+  return [...wrappers.map((key) => decoded(at(line, key))).filter(isPlainObject), line].find(
     looksLikeMessage,
   );
+}
 
 /** Reads the records of one file that are messages, or hold them. */
 class MessageFile {

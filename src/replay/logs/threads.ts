@@ -153,15 +153,9 @@ export function conversationsOf(traces: Trace[], skipped: Skipped): Conversation
     const [first] = calls;
     const named = trace.spans.find(({ thread }) => thread !== undefined)?.thread;
     const { input = [], output, previousResponse } = first ?? {};
-    const history = output
-      ? input
-      : input.slice(
-          0,
-          Math.max(
-            0,
-            input.findLastIndex(({ role }) => role === "user"),
-          ),
-        );
+    // With no output, the input is all that the run ended with, and the run began at the last request.
+    const lastRequest = input.findLastIndex(({ role }) => role === "user");
+    const history = output ? input : input.slice(0, Math.max(0, lastRequest));
     const earlier = [...callNames(history), previousResponse]
       .map((name) => makers.get(name))
       .findLast(Boolean);

@@ -20,7 +20,8 @@ export class Coverage {
 
   /** `policy`, but noting each rule that holds in a check. */
   watch(policy: Policy): Policy {
-    const keyOf = ({ file, line }: RuleLocation): string => `${file}:${line}`;
+    // The rules of a module's policy are in no file.
+    const keyOf = ({ file = policy.hash, line }: RuleLocation): string => `${file}:${line}`;
     for (const rule of policy.rules) this.#rules.set(keyOf(rule), rule);
     const onRuleFired = (rule: RuleLocation): void => void this.#fired.add(keyOf(rule));
     const evaluate: Policy["evaluate"] = (query) => policy.evaluate({ ...query, onRuleFired });

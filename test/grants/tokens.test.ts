@@ -140,6 +140,12 @@ test("options that would weaken a token are refused, naming the field", async ()
   await expect(verify(await mint(request()), {} as never)).rejects.toThrow(/scope/);
 });
 
+test("a required scope that was looked up and not found does not pass for none", async () => {
+  await expect(verify(await mint(request()), { scope: [undefined as never] })).rejects.toMatchObject({
+    code: "invalid_options",
+  });
+});
+
 test("forebear/tokens does not load LangChain", async () => {
   const { build } = await import("esbuild");
   const { metafile } = await build({

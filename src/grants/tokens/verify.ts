@@ -13,6 +13,7 @@ import { unguardedFetch } from "../../engine/http.js";
 import { GrantError } from "../../errors.js";
 import { bearerProblem } from "../../lib/bearer-token.js";
 import { claimAt, soleName } from "../../lib/claims.js";
+import { isString } from "../../lib/option-rules.js";
 import { admittedValues, type Constraint } from "../constraints.js";
 import { invalidOption, requireKey, requireSecureUrl, requireText, scopesOf } from "./options.js";
 
@@ -132,7 +133,7 @@ export function tokenVerifier(options: TokenVerifierOptions): TokenVerifier {
   });
 
   return async (token, required) => {
-    if (typeof required?.scope !== "string" && !Array.isArray(required?.scope)) {
+    if (![required?.scope].flat().every(isString)) {
       throw invalidOption(
         "verify: scope",
         "must name the scopes that the operation needs, or be [] for none",

@@ -24,6 +24,8 @@ export class ForebearError<Code extends string = string> extends Error {
 
   /** Lets `instanceof` hold across two copies of the package in one process. */
   static override [Symbol.hasInstance](value: unknown): boolean {
+    // An app's subclass inherits its parent's kind, and must not claim all of that parent's errors.
+    if (!Object.hasOwn(this, "kind")) return super[Symbol.hasInstance](value);
     if (typeof value !== "object" || value === null || !(BRAND in value)) return false;
     return this.kind === undefined || value[BRAND] === this.kind;
   }

@@ -60,12 +60,28 @@ function toMessage(reply: ScriptedReply, turn: number): AIMessage {
   return new AIMessage({ content: "", tool_calls: calls });
 }
 
+/** LangChain gives the message that a model returns an id and a name, and Forebear a mark. */
+function copyOf(message: AIMessage): AIMessage {
+  const { id, name, content, tool_calls, invalid_tool_calls, usage_metadata } = message;
+  return new AIMessage({
+    id,
+    name,
+    content,
+    tool_calls,
+    invalid_tool_calls,
+    usage_metadata,
+    additional_kwargs: { ...message.additional_kwargs },
+    response_metadata: { ...message.response_metadata },
+  });
+}
+
 function* toChunks({
   id,
   content,
   tool_calls: calls = [],
   response_metadata,
   additional_kwargs,
+  usage_metadata,
 }: AIMessage): Generator<AIMessageChunk> {
   for (const piece of typeof content === "string" ? (content.match(PIECE) ?? []) : [content]) {
     yield new AIMessageChunk({ id, content: piece });
@@ -80,7 +96,7 @@ function* toChunks({
       });
     }
   }
-  yield new AIMessageChunk({ id, content: "", response_metadata, additional_kwargs });
+  yield new AIMessageChunk({ id, content: "", response_metadata, additional_kwargs, usage_metadata });
 }
 
 /**
@@ -119,6 +135,7 @@ export class ScriptedModel extends BaseChatModel<ScriptedCallOptions> {
     const step = typeof this.#script === "function" ? this.#script : this.#script[turn];
     if (step === undefined)
       throw new Error(`The script has no step ${turn}: it ended before the conversation did.`);
+    if (AIMessage.isInstance(step)) return copyOf(step);
     return toMessage(typeof step === "function" ? await step(messages, { tools, turn }) : step, turn);
   }
 

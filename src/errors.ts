@@ -31,7 +31,13 @@ export class ForebearError<Code extends string = string> extends Error {
   }
 }
 
-/** The stable `code` of an `InstrumentationError`. */
+/**
+ * The stable `code` of an `InstrumentationError`.
+ *
+ * @example
+ * const misuse: InstrumentationErrorCode[] = ["invalid_options", "no_session"];
+ * const isMisuse = error instanceof InstrumentationError && misuse.includes(error.code);
+ */
 export type InstrumentationErrorCode =
   | "no_session"
   | "session_ended"
@@ -57,7 +63,13 @@ export class InstrumentationError extends ForebearError<InstrumentationErrorCode
   override readonly name = "InstrumentationError";
 }
 
-/** A finding at one place in a policy. Lines and columns count from 1. */
+/**
+ * A finding at one place in a policy. Lines and columns count from 1.
+ *
+ * @example
+ * const show = ({ file = "policy", line, message }: Diagnostic) => `${file}:${line}: ${message}`;
+ * console.warn(policy.warnings.map(show).join("\n"));
+ */
 export interface Diagnostic {
   severity: "error" | "warning";
   code: string;
@@ -68,7 +80,13 @@ export interface Diagnostic {
   sourceLine: string;
 }
 
-/** The stable `code` of a `PolicyError`. */
+/**
+ * The stable `code` of a `PolicyError`.
+ *
+ * @example
+ * const hints: Partial<Record<PolicyErrorCode, string>> = { not_found: "Is the policy file deployed?" };
+ * if (error instanceof PolicyError) console.error(hints[error.code] ?? error.message);
+ */
 export type PolicyErrorCode =
   | "not_found"
   | "syntax"
@@ -111,7 +129,13 @@ export class PolicyError extends ForebearError<PolicyErrorCode> {
   }
 }
 
-/** The stable `code` of an `EngineError`. */
+/**
+ * The stable `code` of an `EngineError`.
+ *
+ * @example
+ * const passing: EngineErrorCode[] = ["unavailable", "deadline_exceeded"];
+ * const status = error instanceof EngineError && passing.includes(error.code) ? 503 : 500;
+ */
 export type EngineErrorCode =
   /** The engine examined a batch and rejected it. The only code that may turn a mark unattributed. */
   | "rejected"
@@ -139,7 +163,12 @@ export class EngineError extends ForebearError<EngineErrorCode> {
   override readonly name = "EngineError";
 }
 
-/** The stable `code` of a `GrantError`. */
+/**
+ * The stable `code` of a `GrantError`.
+ *
+ * @example
+ * const statusOf = (code: GrantErrorCode) => (code === "insufficient_scope" ? 403 : 401);
+ */
 export type GrantErrorCode =
   | "invalid_grant"
   | "unknown_grant"

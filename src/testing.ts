@@ -9,7 +9,12 @@ import { AIMessage, AIMessageChunk, type BaseMessage, convertToChunk } from "@la
 import { ChatGenerationChunk, type ChatResult } from "@langchain/core/outputs";
 import type { Runnable } from "@langchain/core/runnables";
 
-/** A tool call that a `ScriptedModel` asks for. The tool need not exist. */
+/**
+ * A tool call that a `ScriptedModel` asks for. The tool need not exist.
+ *
+ * @example
+ * const refund: ScriptedCall = { name: "refund", args: { amount: 80 } };
+ */
 export interface ScriptedCall {
   name: string;
   args?: Record<string, unknown>;
@@ -17,10 +22,20 @@ export interface ScriptedCall {
   id?: string;
 }
 
-/** An answer in text, one tool call, several at once, or a whole message. */
+/**
+ * An answer in text, one tool call, several at once, or a whole message.
+ *
+ * @example
+ * const inParallel: ScriptedReply = [{ name: "read_inbox" }, { name: "read_calendar" }];
+ */
 export type ScriptedReply = string | ScriptedCall | ScriptedCall[] | AIMessage;
 
-/** What a step is told beside the messages. */
+/**
+ * What a step is told beside the messages.
+ *
+ * @example
+ * const model = new ScriptedModel((_messages, { turn }: ScriptContext) => (turn < 3 ? { name: "search" } : "Done."));
+ */
 export interface ScriptContext {
   /** The tools that the model is shown. */
   tools: BindToolsInput[];
@@ -39,7 +54,12 @@ export type ScriptFunction = (
   context: ScriptContext,
 ) => ScriptedReply | Promise<ScriptedReply>;
 
-/** One answer of a `ScriptedModel`, fixed or computed. */
+/**
+ * One answer of a `ScriptedModel`, fixed or computed.
+ *
+ * @example
+ * const script: ScriptStep[] = [{ name: "read_inbox" }, (messages) => `I read: ${messages.at(-1)?.text}`];
+ */
 export type ScriptStep = ScriptedReply | ScriptFunction;
 
 interface ScriptedCallOptions extends BaseChatModelCallOptions {

@@ -24,13 +24,24 @@ export interface ListQuery {
   after?: string | undefined;
 }
 
-/** Newest first. There is more for as long as `next` is set. */
+/**
+ * Newest first. There is more for as long as `next` is set.
+ *
+ * @example
+ * let page = await listDecisions({ limit: 100 });
+ * while (page.next) page = await listDecisions({ limit: 100, after: page.next });
+ */
 export interface Page<Item> {
   items: Item[];
   next?: string;
 }
 
-/** A session with the counts of its kept decisions, as `listSessions` gives it. */
+/**
+ * A session with the counts of its kept decisions, as `listSessions` gives it.
+ *
+ * @example
+ * const describe = ({ id, denials, waiting }: ListedSession) => `${id}: ${denials} denied, ${waiting} waiting`;
+ */
 export interface ListedSession {
   tenant: string;
   id: string;
@@ -42,7 +53,12 @@ export interface ListedSession {
   waiting: number;
 }
 
-/** A denial or a request for approval, as `listDecisions` gives it. */
+/**
+ * A denial or a request for approval, as `listDecisions` gives it.
+ *
+ * @example
+ * const linkTo = ({ sessionId, anchor }: ListedDecision) => `/explain/${encodeURIComponent(sessionId)}#${anchor}`;
+ */
 export interface ListedDecision extends StoredDecision {
   tenant: string;
   /** When it was first stored, in ISO 8601. An answer does not move it. */

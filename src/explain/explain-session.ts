@@ -6,7 +6,12 @@ import { LOCATION_RULES, locateSession, type SessionLocation } from "../session/
 import { checkOptions, invalidOption, isName, oneOf } from "../lib/option-rules.js";
 import type { Explanation } from "./explanation.js";
 
-/** Where `explainSession` finds the session, and what it makes of it. */
+/**
+ * Where `explainSession` finds the session, and what it makes of it.
+ *
+ * @example
+ * const options: ExplainOptions = { tenant: "acme", format: "text" };
+ */
 export interface ExplainOptions extends SessionLocation {
   /** Default: "html". */
   format?: "html" | "text";

@@ -1,6 +1,11 @@
 import type { Decision } from "../engine/decision.js";
 
-/** A denial or a request for approval, with what the explain page says of it first. */
+/**
+ * A denial or a request for approval, with what the explain page says of it first.
+ *
+ * @example
+ * const quote = ({ source }: Explanation) => source?.passage.map(({ text }) => text).join("");
+ */
 export interface Explanation extends Decision {
   /** One sentence: what was refused, which value, and who wrote it. It quotes outside text, so keep it from models. */
   summary: string;

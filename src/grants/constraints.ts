@@ -12,10 +12,24 @@ interface ResourceCheckContext {
   tool: string;
 }
 
-/** Looks one value up in the app's own records. Only `true` admits it. */
+/**
+ * Looks one value up in the app's own records. Only `true` admits it.
+ *
+ * @example
+ * const isOwnPayment: ResourceCheck = async (id, { tenant }) => Boolean(await payments.find(tenant, id));
+ */
 export type ResourceCheck = (value: Scalar, context: ResourceCheckContext) => boolean | Promise<boolean>;
 
-/** A list is short for `oneOf` and a function for `check`. A value must meet every limit that is given. */
+/**
+ * A list is short for `oneOf` and a function for `check`. A value must meet every limit that is given.
+ *
+ * @example
+ * const resources: Record<string, ResourceConstraint> = {
+ *   customerId: ["cus_42"],
+ *   "items[*].amount": { min: 1, max: 500 },
+ *   file: { pathPrefix: "/srv/cases" },
+ * };
+ */
 export type ResourceConstraint =
   | readonly Scalar[]
   | ResourceCheck

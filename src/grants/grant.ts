@@ -10,7 +10,12 @@ export interface GrantedTool {
   constrained: readonly string[];
 }
 
-/** What one sub-agent may do. It never changes. A call must be within it and within each of its ancestors. */
+/**
+ * What one sub-agent may do. It never changes. A call must be within it and within each of its ancestors.
+ *
+ * @example
+ * const secondsLeft = ({ expiresAt }: Grant) => (Date.parse(expiresAt) - Date.now()) / 1000;
+ */
 export interface Grant {
   grantId: string;
   parentGrantId?: string;
@@ -38,14 +43,24 @@ export interface Grant {
   policyVersion: string;
 }
 
-/** A call that was refused under a grant, with the code of the reason. */
+/**
+ * A call that was refused under a grant, with the code of the reason.
+ *
+ * @example
+ * const isOverBudget = ({ code }: DeniedCall) => code === "budget_exceeded";
+ */
 export interface DeniedCall {
   /** Absent for a name that the model made up. */
   tool?: string;
   code: string;
 }
 
-/** A grant and what has become of it. Usage and denials include those of its descendants. */
+/**
+ * A grant and what has become of it. Usage and denials include those of its descendants.
+ *
+ * @example
+ * const callsLeft = ({ closed, maxToolCalls, toolCalls }: GrantStatus) => (closed ? 0 : maxToolCalls - toolCalls);
+ */
 export interface GrantStatus extends Grant {
   toolCalls: number;
   spentCents: number;

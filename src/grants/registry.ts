@@ -1,6 +1,12 @@
 import { InstrumentationError } from "../errors.js";
 
-/** What the app itself declares about a tool. Nothing that a tool or its server says of itself is used. */
+/**
+ * What the app itself declares about a tool. Nothing that a tool or its server says of itself is used.
+ *
+ * @example
+ * const refund: ToolDeclaration = { costCents: ({ cents }) => cents, audience: "payments", scope: "refunds:write" };
+ * configure({ tools: { refund } });
+ */
 export interface ToolDeclaration {
   /** What one call takes from `maxSpendCents`. A function gets the arguments that the body would. */
   // oxlint-disable-next-line typescript/no-explicit-any -- each tool has its own argument type

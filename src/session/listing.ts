@@ -14,7 +14,12 @@ import { defaultEngine } from "./config.js";
 import { LOCATION_RULES, type SessionLocation } from "./location.js";
 import { refuseClaimedIdentity } from "./options.js";
 
-/** Each option that is given must hold. */
+/**
+ * What `listSessions` and `listDecisions` look for, and where. Each option that is given must hold.
+ *
+ * @example
+ * const openRefunds: ListOptions = { tenant: "acme", tool: "refund", waiting: true, limit: 20 };
+ */
 export interface ListOptions extends SessionLocation {
   /** In place of `tenant`, for an operator's view of a store. A server shows a caller only its own tenant. */
   allTenants?: boolean;

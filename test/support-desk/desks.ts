@@ -12,7 +12,7 @@ import { scriptedModels } from "../../examples/support-desk/models.js";
 import { serveDesk } from "../../examples/support-desk/server.js";
 import { createSignIn } from "../../examples/support-desk/sign-in.js";
 import { openSqlite, type Storage } from "../../examples/support-desk/storage.js";
-import { fromRoot } from "../support/processes.js";
+import { bareEnv, compiledExample, fromRoot } from "../support/processes.js";
 
 export const REFUND = "Look into this and refund any overcharge";
 
@@ -37,12 +37,12 @@ export async function openDesk(models = {}, storage?: Storage, port = 0, identit
   return { url: server.url, storage };
 }
 
-/** The desk as `npm run desk` starts it. `stop` gives the exit code. */
+/** The desk in a process of its own. `stop` gives the exit code. */
 export async function spawnDesk(args: string[], env = {}) {
-  const command = ["--import", "tsx", "examples/support-desk/main.ts", "--port", "0", ...args];
+  const command = [compiledExample("support-desk/main"), "--port", "0", ...args];
   const child = spawn(process.execPath, command, {
     cwd: fromRoot(""),
-    env: { PATH: process.env.PATH, ...env },
+    env: { ...bareEnv, ...env },
     stdio: ["ignore", "pipe", "inherit"],
   });
   const exited = once(child, "exit").then(([code]) => code);

@@ -266,10 +266,7 @@ test("--live runs both agents on ChatOpenAI, with --issuer, and ends cleanly on 
 });
 
 test("--live without a key says what it needs", async () => {
-  const env = { TSX_TSCONFIG_PATH: fromRoot("tsconfig.json") };
-  await expect(
-    runExample("support-desk/main", ["--live"], { cwd: scratchFolder(), env }),
-  ).rejects.toMatchObject({
+  await expect(runExample("support-desk/main", ["--live"], { cwd: scratchFolder() })).rejects.toMatchObject({
     code: 2,
     stderr: expect.stringContaining("--live needs OPENAI_API_KEY"),
   });

@@ -1,4 +1,4 @@
-// One of the two processes of agent.ts. It is sent a `Work` to prepare, and then "go" for each sample.
+// One of the three processes of agent.ts. It is sent a `Work` to prepare, and then "go" for each sample.
 import { hash, randomBytes, randomUUID } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -8,6 +8,7 @@ import type { Engine, Policy } from "forebear";
 import { type ScriptedReply, ScriptedModel } from "forebear/testing";
 import { createAgent, createMiddleware, tool } from "langchain";
 import { z } from "zod";
+import type { FloorSession } from "./floor.js";
 import { cpuMicros, median } from "./measure.js";
 import { linkOn, page, POLICIES, SITE } from "./pages.js";
 
@@ -38,12 +39,15 @@ export interface Sample {
 }
 
 const forebear = process.argv[2] === "guarded" ? await import("forebear") : undefined;
+const floor = process.argv[2] === "floor" ? await import("./floor.js") : undefined;
+floor?.installFloor(() => work.wrapped === true);
 const cpuMs = (): number => cpuMicros() / 1000;
 
 let work: Work;
 let isLong = false;
 let engine: Engine | undefined;
 let policy: Policy | undefined;
+let floorSession: FloorSession | undefined;
 let checkpointer: MemorySaver | undefined;
 let agent: ReturnType<typeof newAgent>;
 let pages: string[] = [];
@@ -67,18 +71,23 @@ function timingChecks(inner: Engine): Engine {
   return { ...inner, bind };
 }
 
+function newDatabasePath(): string {
+  const folder = mkdtempSync(join(tmpdir(), "forebear-bench-"));
+  process.on("exit", () => rmSync(folder, { recursive: true }));
+  return join(folder, "sessions.db");
+}
+
 async function openEngine(): Promise<Engine | undefined> {
   if (!forebear) return undefined;
   if (!work.stored) return isLong ? timingChecks(forebear.localEngine()) : forebear.localEngine();
-  const folder = mkdtempSync(join(tmpdir(), "forebear-bench-"));
-  process.on("exit", () => rmSync(folder, { recursive: true }));
-  return forebear.localEngine({
-    store: (await import("forebear/sqlite")).sqliteStore(join(folder, "sessions.db")),
-  });
+  return forebear.localEngine({ store: (await import("forebear/sqlite")).sqliteStore(newDatabasePath()) });
 }
 
-const guard = <T>(id: string | undefined, body: () => Promise<T>): Promise<T> =>
-  forebear && policy ? forebear.session({ policy, engine, id }, body) : body();
+function guard<T>(id: string | undefined, body: () => Promise<T>): Promise<T> {
+  if (forebear && policy) return forebear.session({ policy, engine, id }, body);
+  if (!floor || !floorSession) return body();
+  return floor.inFloor(checkpointer ? floorSession : { ...floorSession, entries: [] }, body);
+}
 
 const tools = [
   tool(() => pages[calls++], {
@@ -188,6 +197,10 @@ async function prepare(given: Work): Promise<string> {
   await engine?.close();
   engine = await openEngine();
   policy = forebear && POLICIES[work.policy](forebear);
+  floorSession = floor?.floorSession({
+    file: work.stored ? newDatabasePath() : undefined,
+    traces: work.policy !== "taint",
+  });
   checkpointer = work.kind === "thread" ? new MemorySaver() : undefined;
   agent = newAgent();
   if (checkpointer) for (let step = 0; step < work.steps - 8; step++) await turn();

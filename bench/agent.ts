@@ -1,7 +1,7 @@
-// What the guard adds to a whole agent run. The same createAgent agent, with a scripted model, runs bare and in a
-// session; each step is one model call and one tool call. The bare runs are in a second process that never loads
-// Forebear, so that the cost of its hooks and of its AsyncLocalStorage counts against the guard. The two processes
-// take turns, and each reports its own CPU time. Arguments choose the workloads whose names contain one of them.
+// What the guard adds to a whole agent run. The same createAgent agent, with a scripted model, runs bare, under
+// floor.ts and in a session; each step is one model call and one tool call. Each of the three has a process of its own,
+// so that the cost of hooks and of an AsyncLocalStorage counts against whoever needs them. The processes take turns,
+// and each reports its own CPU time. Arguments choose the workloads whose names contain one of them.
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
@@ -63,20 +63,22 @@ const CASES: Case[] = [
 
 const script = fileURLToPath(new URL("agent-side.ts", import.meta.url));
 const execArgv = [...process.execArgv, "--expose-gc"];
-const sides = ["bare", "guarded"].map((side) => fork(script, [side], { execArgv }));
+const sides = ["bare", "floor", "guarded"].map((side) => fork(script, [side], { execArgv }));
 for (const side of sides) side.on("exit", (code) => code === 0 || process.exit(1));
 const allAnswer = (): Promise<unknown> => Promise.all(sides.map((side) => once(side, "message")));
 await allAnswer();
 
-async function measure({ work, rounds, warmup }: Case): Promise<[bare: Sample[], guarded: Sample[]]> {
+type Samples = [bare: Sample[], floor: Sample[], guarded: Sample[]];
+
+async function measure({ work, rounds, warmup }: Case): Promise<Samples> {
   for (const side of sides) side.send(work);
   await allAnswer();
-  const samples: [Sample[], Sample[]] = [[], []];
+  const samples: Samples = [[], [], []];
   for (let round = -warmup; round < rounds; round++) {
-    for (const index of round % 2 ? ([1, 0] as const) : ([0, 1] as const)) {
+    for (const index of round % 2 ? [2, 0, 1] : [1, 0, 2]) {
       sides[index]!.send("go");
       const [sample] = await once(sides[index]!, "message");
-      if (round >= 0) samples[index].push(sample);
+      if (round >= 0) samples[index]!.push(sample);
     }
   }
   return samples;
@@ -93,14 +95,17 @@ for (const each of CASES.filter(
   ({ name }) => wanted.length === 0 || wanted.some((part) => name.includes(part)),
 )) {
   const { name, work, target } = each;
-  const [bare, guarded] = await measure(each);
-  // Each round's two runs are neighbours in time, so a host whose speed drifts moves both.
-  const ratio = median(guarded.map(({ stepMs }, round) => stepMs / bare[round]!.stepMs));
+  const [bare, floor, guarded] = await measure(each);
+  // In each round the bare run is next to both others, so a host whose speed drifts moves them alike.
+  const overBare = (samples: Sample[]): number =>
+    median(samples.map(({ stepMs }, round) => stepMs / bare[round]!.stepMs));
   const base = middle(bare, "stepMs");
-  const added = (ratio - 1) * base;
-  const detail = `+${added.toFixed(2)} ms a ${work.kind === "thread" ? "turn" : "step"}, to ${base.toFixed(2)}`;
-  if (work.image) report(`${name}: added hashes`, (added * work.steps) / middle(bare, "hashMs"), 3, detail);
-  else report(name, ratio, target, detail);
+  const addedMs = (samples: Sample[]): number => (overBare(samples) - 1) * base;
+  const figure = (samples: Sample[]): number =>
+    work.image ? (addedMs(samples) * work.steps) / middle(bare, "hashMs") : overBare(samples);
+  const added = `+${addedMs(guarded).toFixed(2)} ms a ${work.kind === "thread" ? "turn" : "step"}`;
+  const detail = `${added}, to ${base.toFixed(2)}; the floor is ${figure(floor).toFixed(2)}`;
+  report(work.image ? `${name}: added hashes` : name, figure(guarded), work.image ? 3 : target, detail);
   if (work.steps < 1000) continue;
   const slowest = middle(guarded, "slowestCheckMs");
   report(

@@ -1,5 +1,5 @@
 import { InstrumentationError } from "../errors.js";
-import { sortedKeys } from "./json.js";
+import { jsonString, sortedKeys } from "./json.js";
 
 /** Cycles are looked for only below this depth, which spares usual values the work. */
 const USUAL_DEPTH = 100;
@@ -33,8 +33,10 @@ export class Verbatim {
 const isAbsent = (value: unknown): boolean =>
   value === undefined || typeof value === "function" || typeof value === "symbol";
 
-const encodeLeaf = (value: unknown): string =>
-  isAbsent(value) ? "null" : typeof value === "bigint" ? String(value) : JSON.stringify(value);
+function encodeLeaf(value: unknown): string {
+  if (typeof value === "string") return jsonString(value);
+  return isAbsent(value) ? "null" : typeof value === "bigint" ? String(value) : JSON.stringify(value);
+}
 
 /** A list or object whose members are being written. */
 interface Level {

@@ -10,6 +10,20 @@ export function sortedKeys(object: object): string[] {
   return keys.sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
 }
 
+/** In characters. */
+export const LONG_TEXT = 2048;
+
+let lastLong: WeakRef<{ text: string; json: string }> | undefined;
+
+/** `JSON.stringify`. Several steps of recording a message need it of the same long text, so the last is remembered. */
+export function jsonString(text: string): string {
+  if (text.length < LONG_TEXT) return JSON.stringify(text);
+  let last = lastLong?.deref();
+  if (!last) lastLong = new WeakRef((last = { text: "", json: "" }));
+  if (last.text !== text) [last.text, last.json] = [text, JSON.stringify(text)];
+  return last.json;
+}
+
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
   if (typeof value !== "object" || value === null) return false;
   const prototype: unknown = Object.getPrototypeOf(value);

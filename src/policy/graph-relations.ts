@@ -168,6 +168,14 @@ const LIST_VIEWS = {
   },
 } satisfies Record<string, View>;
 
+const metadataRead = new WeakMap<GraphNode, readonly string[]>();
+
+/** Kept once a rule has read it, since that of a `compact` node is put together at each reading. */
+function metadataOf(node: GraphNode): readonly string[] {
+  if (!metadataRead.has(node)) metadataRead.set(node, [node.content.metadata ?? []].flat());
+  return metadataRead.get(node)!;
+}
+
 const nodesWhere = (holds: (node: GraphNode) => boolean, scanCost: number): View =>
   sparse((node) => (holds(node) ? [[node.id]] : NO_ROWS), scanCost);
 
@@ -196,7 +204,7 @@ export const GRAPH_VIEWS: Record<string, View> = {
   EdgePrincipal: edges((_, { principal }) => principal || undefined),
   EdgeEntity: edges(({ entity }) => entity),
   SentMessage: dense(({ content, principal }) => [messageRecord(content, principal)]),
-  MessageMetadata: dense(({ content: { metadata } }) => (metadata === undefined ? [] : [metadata])),
+  MessageMetadata: dense(metadataOf),
   Contents: dense(textsOf),
   ToolResult: sparse(({ id, content: { derivedFrom } }) =>
     derivedFrom ? [[id, derivedFrom.name, derivedFrom.arguments]] : NO_ROWS,

@@ -30,8 +30,13 @@ export function withNotes(notes: NodeNotes, metadata = "{}"): string {
   return PREFIX + encoded + (metadata === "{}" ? "}" : `,${metadata.slice(1)}`);
 }
 
+/** Under this key, content whose metadata is costly to read has its notes ready. */
+export const NOTES = Symbol("notes");
+
 /** Reads notes without parsing the rest of the metadata, which other clients may fill with anything. */
-export function readNotes({ metadata }: NodeContent): NodeNotes {
+export function readNotes(content: NodeContent & { [NOTES]?: NodeNotes }): NodeNotes {
+  if (content[NOTES]) return content[NOTES];
+  const { metadata } = content;
   if (!metadata?.startsWith(PREFIX)) return NO_NOTES;
   FLAT_OBJECT.lastIndex = PREFIX.length;
   try {

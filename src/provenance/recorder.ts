@@ -3,7 +3,7 @@ import { contentHash } from "../engine/content-hash.js";
 import type { Snapshot } from "../engine/engine.js";
 import { EngineError } from "../errors.js";
 import { castShadow, matchesShadow, type Shadow } from "../lib/shadow.js";
-import { withFields } from "../lib/with-fields.js";
+import { compact } from "../policy/compact-content.js";
 import type { NodeContent } from "../policy/graph-view.js";
 import { withNotes } from "../policy/node-notes.js";
 import type { Codec, Mark, Standing } from "./codec.js";
@@ -70,11 +70,15 @@ export class Recorder<Message extends object> {
   }
 
   #withStanding(encoded: NodeContent, standing: Standing): NodeContent {
-    const content = withFields(encoded, { metadata: withNotes(standing, encoded.metadata) });
-    if (standing.derived) content.role = "agent";
-    if (standing.tool) content.derivedFrom = standing.tool;
-    if (standing.agent) content.agent = standing.agent;
-    return this.session.stamp(content);
+    return {
+      text: encoded.text,
+      agent: standing.agent || encoded.agent,
+      role: standing.derived ? "agent" : encoded.role,
+      tools: encoded.tools,
+      derivedFrom: standing.tool ?? encoded.derivedFrom,
+      entity: this.session.entity,
+      metadata: withNotes(standing, encoded.metadata),
+    };
   }
 
   /** Copies that are recognized as cheaply as the originals. */
@@ -181,7 +185,7 @@ export class Recorder<Message extends object> {
     const nodes = await this.#resolve(snapshots);
     return snapshots.map(({ alias: origin, content }, index) => {
       const node = nodes[index] as string;
-      this.#verified.set(node, { origin, content });
+      this.#verified.set(node, { origin, content: compact(content) });
       return { node, origin, standing: (drafts[index] as Draft).standing };
     });
   }
@@ -239,7 +243,8 @@ export class Recorder<Message extends object> {
       if (known?.content) return this.#compare(message, mark, known, known.content);
       const kept = sighting?.proof?.entity === entity ? sighting?.proof : undefined;
       const content = kept ? undefined : this.#withStanding(this.codec.encode(message), mark.standing);
-      claims.push({ index, mark, content, hash: kept?.hash ?? contentHash(content as NodeContent) });
+      const hash = kept?.hash ?? contentHash(content as NodeContent);
+      claims.push({ index, mark, content: content && compact(content), hash });
       return undefined;
     });
     for (let start = 0; start < claims.length; start += BATCH) {

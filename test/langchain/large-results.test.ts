@@ -1,6 +1,7 @@
 import { hash, randomBytes } from "node:crypto";
 import { load } from "@langchain/core/load";
 import { Command, MemorySaver } from "@langchain/langgraph";
+import { compilePolicy } from "forebear";
 import { createMiddleware, HumanMessage, ToolMessage } from "langchain";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { z } from "zod";
@@ -98,23 +99,27 @@ describe("a long text", () => {
   afterEach(() => vi.restoreAllMocks());
 
   it.each([
-    ["copies", {}, 1],
-    ["renames", { name: "page" }, 2],
-  ])("is serialized once in each form, though middleware %s it at every step", async (_, fields, forms) => {
-    const w = world();
-    const page = "word ".repeat(2000);
-    const copy = (message) =>
-      message.content === page ? new ToolMessage({ ...message, ...fields }) : message;
-    const wrapModelCall = (request, next) => next({ ...request, messages: request.messages.map(copy) });
-    const options = {
-      tools: [w.define("read_secret", () => page)],
-      middleware: [createMiddleware({ name: "copy", wrapModelCall })],
-    };
-    const stringify = vi.spyOn(JSON, "stringify");
-    await w.run(() => w.agent([READ, PUBLISH, PUBLISH, PUBLISH, "Done."], options).invoke(ask()));
-    expect(stringify.mock.calls.filter(([value]) => value === page)).toHaveLength(forms);
-    expect(w.verdicts()).toEqual(["tainted", "tainted", "tainted"]);
-  });
+    ["copies", 400, {}, 1],
+    ["renames", 400, { name: "page" }, 2],
+    ["copies", 4000, {}, 1],
+  ])(
+    "is serialized once in each form, though middleware %s its %i words at every step",
+    async (_, words, fields, forms) => {
+      const w = world();
+      const page = "word ".repeat(words);
+      const copy = (message) =>
+        message.content === page ? new ToolMessage({ ...message, ...fields }) : message;
+      const wrapModelCall = (request, next) => next({ ...request, messages: request.messages.map(copy) });
+      const options = {
+        tools: [w.define("read_secret", () => page)],
+        middleware: [createMiddleware({ name: "copy", wrapModelCall })],
+      };
+      const stringify = vi.spyOn(JSON, "stringify");
+      await w.run(() => w.agent([READ, PUBLISH, PUBLISH, PUBLISH, "Done."], options).invoke(ask()));
+      expect(stringify.mock.calls.filter(([value]) => value === page)).toHaveLength(forms);
+      expect(w.verdicts()).toEqual(["tainted", "tainted", "tainted"]);
+    },
+  );
 
   it("of a model's is split into words once, and again only for a user's message that quotes it", async () => {
     const w = world();
@@ -127,5 +132,43 @@ describe("a long text", () => {
     // A server does that in its own process.
     expect(matchAll.mock.contexts.filter((text) => text === answer)).toHaveLength(isRemote ? 0 : 2);
     expect(w.verdicts()).toEqual(["allow", "allow", "allow", "tainted"]);
+  });
+});
+
+describe("a long text, which is kept once though its metadata repeats it,", () => {
+  const long = `${'a "quoted" line\n'.repeat(400)}\u0001é\\`;
+
+  it.each([
+    ["a string", long],
+    ["a string that looks like blocks", JSON.stringify([{ type: "text", text: long }])],
+    ["blocks", [{ type: "text", text: long }]],
+  ])("is whole for rules, records and later turns, as %s", async (_, content) => {
+    const w = world({
+      policy: compilePolicy(`IsAuthorized(i) :- Actions(i, _).
+        DenialReason(i, "block", cat(name, ":", @json_get_str_path(fields, "s:status")), "") :-
+          Call(i, "publish"), CurrentDepends(id), ToolOutput(id, name), MessageMetadata(id, fields),
+          contains("quoted", fields).
+        DenialReason(i, "block", "unattributed", "") :- Actions(i, _), DependsOnUnattributedInput().`),
+    });
+    // A failure is an output only by the notes in its metadata.
+    const fail = (_args, { toolCallId }) =>
+      new ToolMessage({ content, tool_call_id: toolCallId, status: "error" });
+    const agent = w.agent([READ, "Read.", PUBLISH, "Done."], {
+      tools: [w.define("read_secret", fail)],
+      checkpointer: new MemorySaver(),
+    });
+    const { messages } = await w.run(() => agent.invoke(ask(), w.thread));
+    await w.run(() => agent.invoke(ask("publish"), w.thread));
+    expect(w.verdicts()).toEqual(["read_secret:error"]);
+    const kept = JSON.parse((await w.graph()).of(messages[2]).content.metadata)["s:content"];
+    expect(kept).toEqual(typeof content === "string" ? content : [{ "s:type": "text", "s:text": long }]);
+  });
+
+  it("does not take the place of another text in a client's own metadata", async () => {
+    const w = world();
+    const metadata = JSON.stringify({ "s:content": long.replace("line", "lime") });
+    const bound = await engine.bind({ id: w.id, policy, named: true, facts: [] });
+    await bound.resolve([{ alias: "own", content: { text: long, metadata }, inputs: [] }]);
+    expect((await w.graph()).nodes[0]!.content).toEqual({ text: long, metadata });
   });
 });

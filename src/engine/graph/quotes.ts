@@ -9,13 +9,13 @@ const LONG_PASSAGE_BYTES = 80;
 
 /** How many bytes of a node's text make a quote. Undefined for a node that is not looked in. */
 function shortestQuote(node: GraphNode): number | undefined {
-  const { role, derivedFrom, metadata } = node.content;
+  const { role, derivedFrom } = node.content;
   const { output, declared } = readNotes(node.content);
   if (declared || isFromUser(node)) return 0;
   // Results are most of a session's bytes, and the other user messages only repeat their inputs.
   if (derivedFrom || output !== undefined || role === "system" || role === "user" || isUnattributed(node))
     return undefined;
-  return metadata?.includes('"s:lc_source":') ? 0 : LONG_PASSAGE_BYTES;
+  return node.content.metadata?.includes('"s:lc_source":') ? 0 : LONG_PASSAGE_BYTES;
 }
 
 /** What is kept of each node, so that a later turn reads only those that may share words with its text. */

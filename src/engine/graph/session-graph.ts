@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { compact } from "../../policy/compact-content.js";
 import type { GraphNode, GraphView, InputList, NodeContent, NodeSet } from "../../policy/graph-view.js";
 import { readNotes } from "../../policy/node-notes.js";
 import { commonPrefix } from "../../lib/common-prefix.js";
@@ -164,7 +165,7 @@ export class SessionGraph implements GraphView {
     let node = this.#byId.get(id);
     if (node) return node;
     const released = readNotes(content).released === true;
-    node = { id, index: this.nodes.length, content, principal, inputs, released, digest };
+    node = { id, index: this.nodes.length, content: compact(content), principal, inputs, released, digest };
     this.nodes.push(node);
     this.#byId.set(id, node);
     this.#bytes += NODE_BYTES + contentLength(content);

@@ -46,7 +46,8 @@ const attachmentOf = ({ content }: BaseMessage): string | Uint8Array | undefined
   typeof content === "string" ? undefined : (content[1]?.data as string | Uint8Array | undefined);
 
 function leavesOf(message: BaseMessage): unknown[] {
-  const { content, id, name, tool_calls: [call] = [], tool_call_id } = message as AIMessage & ToolMessage;
+  const { content, id, name, tool_call_id } = message as ToolMessage;
+  const call = (message as AIMessage).tool_calls?.[0];
   const text = typeof content === "string" ? content : content[0]?.text;
   return [text, id, name, tool_call_id, call?.id, call?.name, call?.args.url, call?.args.to, call?.args.body];
 }

@@ -6,7 +6,7 @@ export const ROLE_NUMBERS: Readonly<Record<Role, number>> = { system: 0, user: 1
 
 const DOMAIN = "sasy:event-content:v1\0";
 const LONE_SURROGATE = /\p{Surrogate}/u;
-const scratch = Buffer.allocUnsafeSlow(64 * 1024);
+const scratch = Buffer.allocUnsafeSlow(256 * 1024);
 
 const varintLength = (value: number): number => Math.ceil((32 - Math.clz32(value | 1)) / 7);
 const fieldLength = (payload: number): number => 1 + varintLength(payload) + payload;

@@ -8,6 +8,7 @@ export type Shadow = readonly unknown[];
 
 const LIST = Symbol("list");
 const OBJECT = Symbol("object");
+const HIDDEN = Symbol("an object with hidden content");
 const BYTES = Symbol("bytes");
 const END = Symbol("end");
 /** What lies deeper than this is kept as its text, so that the depth of a value costs no stack. */
@@ -25,6 +26,9 @@ function hiddenContent(value: object): unknown {
 const bytesOf = ({ buffer, byteOffset, byteLength }: ArrayBufferView): Buffer =>
   Buffer.from(buffer, byteOffset, byteLength);
 
+const isRecord = (value: object): boolean =>
+  !Array.isArray(value) && !ArrayBuffer.isView(value) && hiddenContent(value) === undefined;
+
 const hiddenOrItself = (value: object): unknown => hiddenContent(value) ?? value;
 
 function cast(value: unknown, shadow: unknown[], depth: number): void {
@@ -36,9 +40,12 @@ function cast(value: unknown, shadow: unknown[], depth: number): void {
     return;
   }
   if (ArrayBuffer.isView(value)) return void shadow.push(BYTES, Buffer.from(bytesOf(value)));
-  shadow.push(OBJECT);
-  const hidden = value.constructor === Object ? undefined : hiddenContent(value);
-  if (hidden !== undefined) return cast(hidden, shadow, depth + 1);
+  const hidden = hiddenContent(value);
+  if (hidden !== undefined) {
+    shadow.push(HIDDEN);
+    return cast(hidden, shadow, depth + 1);
+  }
+  shadow.push(OBJECT, value);
   for (const key in value) {
     shadow.push(key);
     cast((value as Record<string, unknown>)[key], shadow, depth + 1);
@@ -50,35 +57,38 @@ function cast(value: unknown, shadow: unknown[], depth: number): void {
 function compare(value: unknown, shadow: Shadow, start: number): number {
   if (Object.is(shadow[start], value)) return start + 1;
   if (typeof value !== "object" || value === null) return DIFFERS;
-  if (shadow[start] === TEXT)
-    return shadow[start + 1] === canonicalJson(value, hiddenOrItself) ? start + 2 : DIFFERS;
-  if (Array.isArray(value)) {
-    if (shadow[start] !== LIST || shadow[start + 1] !== value.length) return DIFFERS;
-    let position = start + 2;
+  const kind = shadow[start];
+  let position = start + 2;
+  if (kind === OBJECT) {
+    // The very object that was noted is still of its kind, which is slow to find out.
+    if (shadow[start + 1] !== value && !isRecord(value)) return DIFFERS;
+    for (const key in value) {
+      if (shadow[position++] !== key) return DIFFERS;
+      const item = (value as Record<string, unknown>)[key];
+      position = Object.is(shadow[position], item) ? position + 1 : compare(item, shadow, position);
+      if (position === DIFFERS) return DIFFERS;
+    }
+    return shadow[position] === END ? position + 1 : DIFFERS;
+  }
+  if (kind === LIST) {
+    if (!Array.isArray(value) || shadow[start + 1] !== value.length) return DIFFERS;
     for (let i = 0; i < value.length && position !== DIFFERS; i++)
-      position = compare(value[i], shadow, position);
+      position = Object.is(shadow[position], value[i]) ? position + 1 : compare(value[i], shadow, position);
     return position;
   }
-  if (ArrayBuffer.isView(value))
-    return shadow[start] === BYTES && bytesOf(value).equals(shadow[start + 1] as Buffer)
-      ? start + 2
-      : DIFFERS;
-  if (shadow[start] !== OBJECT) return DIFFERS;
-  let position = start + 1;
-  const hidden = value.constructor === Object ? undefined : hiddenContent(value);
-  if (hidden !== undefined) return compare(hidden, shadow, position);
-  for (const key in value) {
-    if (shadow[position] !== key) return DIFFERS;
-    position = compare((value as Record<string, unknown>)[key], shadow, position + 1);
-    if (position === DIFFERS) return DIFFERS;
-  }
-  return shadow[position] === END ? position + 1 : DIFFERS;
+  if (kind === HIDDEN) return compare(hiddenContent(value), shadow, start + 1);
+  const isSame =
+    kind === BYTES
+      ? ArrayBuffer.isView(value) && bytesOf(value).equals(shadow[start + 1] as Buffer)
+      : kind === TEXT && shadow[start + 1] === canonicalJson(value, hiddenOrItself);
+  return isSame ? position : DIFFERS;
 }
 
 export function castShadow(value: unknown): Shadow {
   const shadow: unknown[] = [];
   cast(value, shadow, 0);
-  return shadow;
+  // A list that has grown keeps room to spare, and its copy does not.
+  return shadow.slice();
 }
 
 export const matchesShadow = (value: unknown, shadow: Shadow): boolean =>

@@ -113,31 +113,26 @@ async function consult(
 ): Promise<Settlement | undefined> {
   const { session } = scope;
   const { tool, json, inputs, request } = proposal;
-  const check = (more: readonly Fact[]): Promise<Ruling[]> => {
+  const check = async (more: readonly Fact[]): Promise<Ruling> => {
     const facts = [...callFacts(scope), ...(proposal.facts ?? []), ...more];
     const action: Action = request
       ? { ...request, facts: [...facts, ...(request.facts ?? [])] }
       : { kind: "tool", name: tool, args: json, facts };
-    return session.bound.check(inputs, [action]);
+    return (await session.bound.check(inputs, [action]))[0] as Ruling;
   };
-  const first = (await check([]))[0] as Ruling;
+  const first = await check([]);
   const doubts = first.verdict === "allow" ? [] : (first.origins ?? []).filter(({ trusted }) => !trusted);
   const endTurn = doubts.length > 0 ? await awaitTurn(session, doubts) : undefined;
   try {
     const answers = doubts.length > 0 ? await recallAnswers(session, doubts) : [];
-    applyRuling(
-      scope,
-      proposal,
-      decision,
-      answers.length > 0 ? ((await check(answers))[0] as Ruling) : first,
-    );
+    applyRuling(scope, proposal, decision, answers.length > 0 ? await check(answers) : first);
     const mustAsk = decision.verdict === "ask" && !decision.proceed;
     // This call's own answer stands when the policy asks no more: it is neither run after a no, nor twice after a yes.
     const mayHaveAnswer = decision.proceed && (answers.length > 0 || proposal.pause?.isResumed === true);
     if (mustAsk ? !request && decision.transforms.length > 0 : !mayHaveAnswer) return undefined;
     const objection = async (): Promise<Reason | undefined> => {
       const facts = approverFacts(session);
-      const ruling = facts && (await check([...answers, ...facts]))[0];
+      const ruling = facts && (await check([...answers, ...facts]));
       return ruling?.verdict === "deny" ? { ...ruling.reasons[0]!, code: "approver_refused" } : undefined;
     };
     const settlement = await settleAsk(session, decision, { ...proposal, mustAsk, objection });

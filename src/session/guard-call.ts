@@ -42,8 +42,19 @@ export async function guardCall(scope: Scope, call: Call): Promise<Outcome> {
   };
   let authorization: Authorization;
   try {
-    const proposal = Object.assign({}, call, { inputs: await body.current(), key: body.key, pause });
-    authorization = await authorize(scope, proposal);
+    const { tool, json, implementation, facts, signal, refusal } = call;
+    const [inputs, key] = [await body.current(), body.key];
+    authorization = await authorize(scope, {
+      tool,
+      json,
+      inputs,
+      implementation,
+      facts,
+      key,
+      pause,
+      signal,
+      refusal,
+    });
   } catch (error) {
     if (paused?.status === "paused" && paused.interruption === error) return paused;
     throw error;

@@ -9,7 +9,8 @@ import { withMediaHashed } from "./media.js";
 
 const ROLES: Readonly<Record<string, Role>> = { human: "user", system: "system", ai: "llm" };
 
-const typed = (call: ToolCall, type: string): object => withFields(call, { type });
+const typed = (call: ToolCall & { type?: string }, type: string): object =>
+  call?.type === type ? call : withFields(call, { type });
 
 /**
  * Rebuilding a message of output version "v1" turns its string into a text block and repeats its tool calls as

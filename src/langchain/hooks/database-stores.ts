@@ -14,29 +14,27 @@ const STORES = [
 
 type Exports = Record<string, { prototype: Store } | undefined>;
 
-/** Gives a function that hooks the store if the time has come, or nothing if it is not installed. */
-function watch({ specifier, name, driver }: (typeof STORES)[number]): (() => Promise<void> | undefined)[] {
+/** Gives a function that hooks the store if the time has come. Undefined if it is not installed. */
+function watch({ specifier, name, driver }: (typeof STORES)[number]): (() => Promise<void>) | undefined {
   const hook = (exports: Exports | undefined): void => exports?.[name] && hookStores(exports[name].prototype);
   try {
     const { cache, resolve } = createRequire(import.meta.url);
     const commonJsPath = resolve(specifier);
     const driverPath = createRequire(commonJsPath).resolve(driver);
     let imported: Promise<void> | undefined;
-    return [
-      () => {
-        hook(cache[commonJsPath]?.exports);
-        return cache[driverPath] && (imported ??= import(/* webpackIgnore: true */ specifier).then(hook));
-      },
-    ];
+    return async () => {
+      hook(cache[commonJsPath]?.exports);
+      if (cache[driverPath]) await (imported ??= import(/* webpackIgnore: true */ specifier).then(hook));
+    };
   } catch {
-    return [];
+    return undefined;
   }
 }
 
-let watches: ReturnType<typeof watch> | undefined;
+let watches: ReturnType<typeof watch>[] | undefined;
 
 /** Runs a session's body once they are hooked. */
 export async function withDatabaseStores<T>(body: () => T | Promise<T>): Promise<T> {
-  await Promise.all((watches ??= STORES.flatMap(watch)).map(async (check) => check()));
+  for (const hookIfLoaded of (watches ??= STORES.map(watch))) await hookIfLoaded?.();
   return body();
 }

@@ -1,6 +1,6 @@
 /** Reads a policy's descriptions of its tools. They may follow from the session's facts, but not from its messages. */
 
-import { Evaluator, everyColumn } from "../../datalog/evaluator.js";
+import { Evaluator } from "../../datalog/evaluator.js";
 import { Depends, type Relation } from "../../datalog/ir.js";
 import type { Limits } from "../../datalog/limits.js";
 import type { Program } from "../../datalog/program.js";
@@ -44,10 +44,10 @@ export class DescriptionFacts {
   #read(run: Run): Descriptions {
     const rows = new Map<string, string[][]>();
     for (const [name, relation] of this.#relations) {
-      const found: string[][] = [];
-      const procedure = this.#evaluator.procedure(relation, everyColumn(relation.columns));
-      procedure.some(run, [], (row) => found.push(row.map(String)) < 0);
-      rows.set(name, found);
+      rows.set(
+        name,
+        this.#evaluator.rows(relation, run).map((row) => row.map(String)),
+      );
     }
     try {
       return new Descriptions((name) => rows.get(name) ?? []);

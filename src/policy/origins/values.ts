@@ -73,7 +73,9 @@ export class Value {
 
   /** The part of `passage` around the value, within its field and on one line. */
   excerptOf(passage: string): string {
-    const text = passage.split(FIELD_BREAK).find((field) => field.includes(this.normal)) ?? passage;
+    // A search that starts with a blank stops at every word.
+    const fields = passage.includes("|\n") ? passage.split(FIELD_BREAK) : [];
+    const text = fields.find((field) => field.includes(this.normal)) ?? passage;
     const found = text.indexOf(this.normal);
     const at = found >= 0 ? found : Math.max(0, text.toLowerCase().indexOf(this.normal.toLowerCase()));
     const start = Math.max(0, at - EXCERPT_MARGIN);

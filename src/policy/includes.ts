@@ -8,6 +8,7 @@ import { SHIPPED_POLICIES } from "./shipped.js";
 const MAX_DEPTH = 32;
 const MAX_ERRORS = 32;
 const SHIPPED = "forebear/";
+const PRELUDE = "common_policy.dl";
 /** Comments and strings are matched too, so that an `#include` inside one is passed over. */
 const INCLUDE_OR_SKIPPED =
   /\/\/[^\n]*|\/\*[^]*?(?:\*\/|$)|"(?:[^"\\\n]|\\[^\n])*"?|#[ \t]*include[ \t]*"([^"\n]*)"/g;
@@ -85,6 +86,21 @@ function readInclude(target: string, from: File): { file: File; text: string } {
   return { file: { name, path, root }, text: readPolicyFile(path, name) };
 }
 
+const warnedOf = new Set<string>();
+
+/** SASY's policies include its prelude by such a name, and here the prelude is built in. */
+function isPrelude(target: string, { root }: File): boolean {
+  if (!target.endsWith(PRELUDE)) return false;
+  if (basename(target) !== PRELUDE && root !== undefined && !warnedOf.has(target)) {
+    warnedOf.add(target);
+    process.emitWarning(
+      `#include ${JSON.stringify(target)} is dropped, like any name that ends in ${PRELUDE}. If its rules are yours, rename it.`,
+      { type: "ForebearWarning", code: "FOREBEAR_INCLUDE_DROPPED" },
+    );
+  }
+  return true;
+}
+
 /** A shipped policy is one file, whether it is named as such or by its path in the package. */
 function identityOf(path: string, text: string): string {
   const name = SHIPPED + basename(path);
@@ -138,8 +154,7 @@ export function expandIncludes(
       // The line breaks on both sides keep annotations from reaching a rule in another file.
       line += append(`${text.slice(position, index)}\n`, current.name, line) - 1;
       position = index + match.length;
-      // SASY's policies include its prelude by such a name, and here the prelude is built in.
-      if (target.endsWith("common_policy.dl")) continue;
+      if (isPrelude(target, current)) continue;
       try {
         include(target, current, parents);
       } catch (error) {

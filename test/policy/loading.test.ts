@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { compilePolicy, loadPolicy } from "forebear";
-import { afterAll, describe, expect, test } from "vitest";
+import { afterAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { compileUploadedPolicy } from "../../src/policy/compile.js";
 import { ALLOW_ALL, call, errorFrom, Harness } from "./harness.js";
 
@@ -135,6 +135,19 @@ describe("files", () => {
 });
 
 describe("#include", () => {
+  test("warns once of a file that is dropped because its name ends like that of SASY's prelude", async () => {
+    const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+    onTestFinished(() => warn.mockRestore());
+    const file = write({
+      "p.dl": `#include "common_policy.dl"\n#include "team_common_policy.dl"\n${ALLOW_ALL}`,
+    });
+    await loadPolicy(file);
+    await loadPolicy(file);
+    expect(warn.mock.calls.map(([text]) => text)).toEqual([
+      expect.stringContaining('"team_common_policy.dl" is dropped'),
+    ]);
+  });
+
   test("expands each file once, and keeps every rule's own file and line", async () => {
     const file = write({
       "p.dl": `#include "sub/a.dl"\n#include "b.dl" // again\n#include "../common_policy.dl"\n${ALLOW_ALL}`,

@@ -175,16 +175,23 @@ describe("an option that reads destinations, beside tools that say what they do"
     ["allowedDomains", { allowedDomains: ["acme.example"] }, {}, "deny"],
     ["crm.sensitive", {}, { sensitive: true }, "ask"],
     ["crm.level", {}, { level: "secret" }, "deny"],
-  ] as const)("%s is refused until a tool has a destination", async (option, options, facts, expected) => {
-    const crm = { does: "read", ...facts } as const;
-    expect(() => definePolicy({ ...options, tools: { crm, send } })).toThrow(
-      new RegExp(`${option} would stop no call.*tools.send.*"to": \\{ destination: "email" \\}`),
-    );
-    const policy = definePolicy({
-      ...options,
-      tools: { crm, send: { ...send, arguments: { to: { destination: "email" } } } },
-    });
-    expect(await verdict(policy, ["send", { to: "ann@partner.example" }], [["crm", "..."]])).toBe(expected);
-    expect(() => definePolicy({ ...options, tools: { crm } })).not.toThrow();
-  });
+  ] as const)(
+    "%s is refused until each address says whether it is a destination",
+    async (option, options, facts, expected) => {
+      const crm = { does: "read", ...facts } as const;
+      expect(() => definePolicy({ ...options, tools: { crm, send } })).toThrow(
+        new RegExp(`${option} would not hold for.*tools.send.*"to": \\{ destination: "email" \\}`),
+      );
+      const marked = { ...send, arguments: { to: { destination: "email" } } } as const;
+      expect(() => definePolicy({ ...options, tools: { crm, send: marked, forward: send } })).toThrow(
+        /tools.forward/,
+      );
+      const policy = definePolicy({
+        ...options,
+        tools: { crm, send: marked, remove_contact: { ...send, arguments: { to: {} } } },
+      });
+      expect(await verdict(policy, ["send", { to: "ann@partner.example" }], [["crm", "..."]])).toBe(expected);
+      expect(() => definePolicy({ ...options, tools: { crm } })).not.toThrow();
+    },
+  );
 });

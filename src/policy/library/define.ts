@@ -39,38 +39,34 @@ function refuseContradictions(tool: string, rules: ToolRules, promptInjection: b
   }
 }
 
-const hasDestination = (rules: ToolRules): boolean =>
-  Object.values(rules.arguments ?? {}).some(({ destination }) => destination);
+const isOutbound = (rules: ToolRules): boolean =>
+  rules.outbound ?? Object.values(rules.arguments ?? {}).some(({ destination }) => destination);
 
-const isOutbound = (rules: ToolRules): boolean => rules.outbound ?? hasDestination(rules);
-
-/** The first option that holds back what tools send, if no tool is marked as one that it applies to. */
-function idleOption({ tools, allowedDomains }: AgentDefinition): string | undefined {
-  const all = Object.values(tools);
-  if (allowedDomains !== undefined && !all.some(hasDestination)) return "definition.allowedDomains";
-  if (all.some(isOutbound)) return undefined;
-  for (const [tool, { sensitive, level = "public" }] of Object.entries(tools)) {
-    const at = memberPath("definition.tools", tool);
-    if (sensitive) return `${at}.sensitive`;
-    if (level !== "public" && !all.some(({ clearance }) => clearance)) return `${at}.level`;
-  }
+/** The first option that holds back what tools send, and so needs to know each destination. */
+function optionOnDestinations({ tools, allowedDomains }: AgentDefinition): string | undefined {
+  if (allowedDomains !== undefined) return "definition.allowedDomains";
+  for (const [tool, { sensitive, level = "public" }] of Object.entries(tools))
+    if (sensitive || level !== "public")
+      return `${memberPath("definition.tools", tool)}.${sensitive ? "sensitive" : "level"}`;
   return undefined;
 }
 
 /** An address with authority looks like a destination, but may as well be whom a call looks up or removes. */
 function refuseUnmarkedDestinations(definition: AgentDefinition): void {
-  const option = idleOption(definition);
+  const option = optionOnDestinations(definition);
   if (option === undefined) return;
-  for (const [tool, { authority = {} }] of Object.entries(definition.tools)) {
-    const [path, kind] =
-      Object.entries(authority).find(([, each]) => each === "email" || each === "url") ?? [];
-    if (path === undefined) continue;
-    invalid(
-      option,
-      "would stop no call, because no tool has a destination. Mark each argument that says where data goes, " +
-        `as in ${memberPath("definition.tools", tool)}: ` +
-        `arguments: { ${JSON.stringify(path.replace(/\?$/, ""))}: { destination: "${kind}" } }.`,
-    );
+  for (const [tool, facts] of Object.entries(definition.tools)) {
+    // These two hold back each call of the tool, wherever it goes.
+    if (definition.allowedDomains === undefined && (facts.outbound || facts.clearance)) continue;
+    for (const [written, kind] of Object.entries(facts.authority ?? {})) {
+      const path = written.replace(/\?$/, "");
+      if ((kind !== "email" && kind !== "url") || Object.hasOwn(facts.arguments ?? {}, path)) continue;
+      invalid(
+        option,
+        `would not hold for ${memberPath("definition.tools", tool)}. Say whether data goes to its address: ` +
+          `arguments: { ${JSON.stringify(path)}: { destination: "${kind}" } }, or {} in that place if none does.`,
+      );
+    }
   }
 }
 

@@ -125,7 +125,7 @@ export interface ToolFacts<Tool extends string = string> extends OtherRules<Tool
    * (not judged, nor the links in it), or "shell" (a command line, judged by what it does). `forebear/coding.dl`
    * also gives a meaning to "glob", "virtual-path", "repository" and "repository-owner".
    * Required unless the tool only reads: write `{}` if it has none.
-   * `allowedDomains`, `sensitive` and `level` do not read this: give them each `destination` in `arguments`.
+   * `allowedDomains`, `sensitive` and `level` need each "email" or "url" in `arguments` too: with a `destination`, or as `{}`.
    */
   authority?: Readonly<Record<string, "email" | "url" | "path" | "topic" | "none" | (string & {})>>;
   /** Default: an outsider. With `searchedBy`, the answer vouches only if one of those arguments is on the user's topic. */

@@ -18,7 +18,12 @@ interface Interrupt {
   value?: unknown;
 }
 
-/** The value of the interrupt by which a run asks for approval. It extends LangChain's `HITLRequest`. */
+/**
+ * The value of the interrupt by which a run asks for approval. It extends LangChain's `HITLRequest`.
+ *
+ * @example
+ * const questionOf = ({ actionRequests: [{ name, description }] }: ApprovalRequest) => `Run ${name}? ${description}`;
+ */
 export interface ApprovalRequest {
   actionRequests: [{ name: string; args: Record<string, unknown>; description: string }];
   reviewConfigs: [{ actionName: string; allowedDecisions: ["approve", "reject"] }];
@@ -27,6 +32,13 @@ export interface ApprovalRequest {
 
 export const isApprovalRequest = ({ value }: Interrupt): boolean =>
   isObject(value) && "forebear" in value && "actionRequests" in value;
+
+/** The form of LangGraph's interrupt ids, and of ours. */
+export const isInterruptId = (key: string): boolean => /^[0-9a-f]{32}$/.test(key);
+
+/** With any other key, LangGraph takes the whole object as the answer to whatever is waiting. */
+export const isById = (resume: unknown): resume is Record<string, unknown> =>
+  isObject(resume) && Object.keys(resume).length > 0 && Object.keys(resume).every(isInterruptId);
 
 /** Quoted, so that an outsider's text cannot pass for a line of the question. */
 const describeDoubt = ({ path, value, excerpt }: Origin): string =>
@@ -96,8 +108,7 @@ export function takeAnswers(loop: Loop, answers: Map<string, Approval>): void {
   const command = loop.input;
   if (!isCommand(command) || command.resume === undefined || command.resume === null) return;
   const { resume } = command;
-  const keys = isObject(resume) ? Object.keys(resume) : [];
-  if (isObject(resume) && keys.length > 0 && keys.every((key) => /^[0-9a-f]{32}$/.test(key))) {
+  if (isById(resume)) {
     for (const id of requests) if (id in resume) answers.set(id, readAnswer(resume[id]));
   } else if (pending.length === 1) {
     const id = requests[0] as string;

@@ -4,9 +4,14 @@ import type { Origin } from "../../policy/types.js";
 import { toApproval } from "../../session/approval.js";
 import { invalidOption, isObject } from "../../lib/option-rules.js";
 import type { Answer } from "../../session/options.js";
-import { type ApprovalRequest, isApprovalRequest } from "./approvals.js";
+import { type ApprovalRequest, isApprovalRequest, isInterruptId } from "./approvals.js";
 
-/** A call that waits for an answer. It is plain JSON, so it can be sent to a page or a queue. */
+/**
+ * A call that waits for an answer. It is plain JSON, so it can be sent to a page or a queue.
+ *
+ * @example
+ * const doubts = ({ origins = [] }: PendingApproval) => origins.filter(({ trusted }) => !trusted);
+ */
 export interface PendingApproval {
   /** Names this call with these arguments, in any process and after any restart. */
   id: string;
@@ -23,8 +28,6 @@ export interface PendingApproval {
 interface Checkpointed {
   getState(config: RunnableConfig): Promise<StateSnapshot>;
 }
-
-const REQUEST_ID = /^[0-9a-f]{32}$/;
 
 function toPending(id: string, { actionRequests: [action], forebear }: ApprovalRequest): PendingApproval {
   const { agent, origins } = forebear;
@@ -76,8 +79,7 @@ export function answerApprovals(
   const entries = isObject(answers) ? Object.entries(answers) : [];
   if (entries.length === 0) throw invalidOption("answerApprovals", "give at least one { [id]: answer }");
   const resume = entries.map(([id, answer]) => {
-    // With any other key, the whole object would be taken as the answer to whatever is waiting.
-    if (!REQUEST_ID.test(id))
+    if (!isInterruptId(id))
       throw invalidOption("answerApprovals", `${JSON.stringify(id)} is not the id of a pending approval`);
     const approval = toApproval(answer);
     if (!approval) throw invalidOption("answerApprovals", "an answer is true, false or { approved, by }");

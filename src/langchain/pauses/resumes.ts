@@ -1,18 +1,13 @@
 /** What a resume brings into a run besides our approvals: a person's words, or text from anywhere. */
 
-import { fieldsOf, isObject, isString } from "../../lib/option-rules.js";
+import { fieldsOf, isString } from "../../lib/option-rules.js";
 import { textsIn } from "../../provenance/values.js";
 import { isCommand } from "../codec/updates.js";
 import type { Loop } from "../hooks/shapes.js";
-import { isApprovalRequest, pendingInterrupts } from "./approvals.js";
+import { isApprovalRequest, isById, pendingInterrupts } from "./approvals.js";
 
 /** Of a longer text that a person has edited, only the new words are theirs. */
 const SHORT_VALUE = 100;
-
-const isById = (resume: unknown): resume is Record<string, unknown> =>
-  isObject(resume) &&
-  Object.keys(resume).length > 0 &&
-  Object.keys(resume).every((key) => /^[0-9a-f]{32}$/.test(key));
 
 const listIn = (value: unknown, key: string): Record<string, unknown>[] =>
   [fieldsOf(value)[key] ?? []].flat().map(fieldsOf);

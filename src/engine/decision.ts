@@ -1,6 +1,11 @@
 import type { Origin, Reason } from "../policy/types.js";
 
-/** The outcome of one check. */
+/**
+ * The outcome of one check.
+ *
+ * @example
+ * const onDecision = ({ tool, proceed, reasons }: Decision) => proceed || console.log(tool, reasons[0]?.message);
+ */
 export interface Decision {
   id: string;
   sessionId: string;

@@ -3,7 +3,12 @@ import { EngineError } from "../errors.js";
 import type { Action, Fact, Ruling } from "../policy/types.js";
 import { denialResponse, httpAction, keepAbortable, unguardedFetch } from "./http.js";
 
-/** A secret that the engine adds to requests, so that the agent's own code never holds it. */
+/**
+ * A secret that the engine adds to requests, so that the agent's own code never holds it.
+ *
+ * @example
+ * const billing: Credential = { origins: ["https://billing.example.com"], headers: { "x-api-key": billingKey } };
+ */
 export interface Credential {
   /** The only origins that it is sent to, such as `https://api.openai.com`, whatever the policy says. */
   origins: readonly string[];
@@ -11,7 +16,15 @@ export interface Credential {
   headers: Record<string, string> | (() => Record<string, string> | Promise<Record<string, string>>);
 }
 
-/** By the transform id that a policy's `ApplyTransform` names. */
+/**
+ * By the transform id that a policy's `ApplyTransform` names.
+ *
+ * @example
+ * // For a policy that says: ApplyTransform(idx, "billing")
+ * const credentials: Credentials = {
+ *   billing: { origins: ["https://billing.example.com"], headers: { "x-api-key": billingKey } },
+ * };
+ */
 export type Credentials = Readonly<Record<string, Credential>>;
 
 function invalid(id: string, problem: string): EngineError {

@@ -108,7 +108,13 @@ export interface EngineSession {
   send?(inputs: readonly string[], request: Request, facts: readonly Fact[]): Promise<Response>;
 }
 
-/** All that is kept of a session, in space linear in its messages. */
+/**
+ * All that is kept of a session, in space linear in its messages.
+ *
+ * @example
+ * const kept: SessionRecord | undefined = await localEngine().readSession({ tenant: "default", id: "ticket-42" });
+ * for (const { content } of kept?.nodes ?? []) console.log(content.role, content.text);
+ */
 export interface SessionRecord {
   id: string;
   tenant: string;
@@ -123,7 +129,14 @@ export interface SessionRecord {
   binding?: { policySource: string; facts: Fact[]; principal: string; roles: string[]; entity?: string };
 }
 
-/** Where graphs live and policies are evaluated. */
+/**
+ * Where graphs live and policies are evaluated.
+ *
+ * @example
+ * const engine: Engine = localEngine();
+ * await session({ policy, engine }, () => agent.invoke({ messages }));
+ * await engine.close();
+ */
 export interface Engine {
   /** True if principal, roles and tenant come from the engine's authentication. */
   readonly authenticates: boolean;

@@ -1,4 +1,9 @@
-/** Names one session's data. An engine that authenticates its callers ignores `tenant`. */
+/**
+ * Names one session's data. An engine that authenticates its callers ignores `tenant`.
+ *
+ * @example
+ * const key: SessionKey = { tenant: "acme", id: "ticket-42" };
+ */
 export interface SessionKey {
   readonly tenant: string;
   readonly id: string;
@@ -14,6 +19,11 @@ export interface Charge {
 /**
  * A session's entries that must be claimed atomically or outlive a pause: grants, budgets and approvals.
  * Each method is atomic across every process that shares the store. Entries are deleted with their session.
+ *
+ * @example
+ * // For an engine that has none, such as a SASY server.
+ * const ledger: Ledger = sqliteStore("ledger.db").ledger;
+ * configure({ ledger });
  */
 export interface Ledger {
   /** Sets `key` unless it is set. Returns the value that was there, so `undefined` means this call won. */

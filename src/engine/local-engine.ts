@@ -31,7 +31,12 @@ import type { SessionState } from "./store/session-state.js";
 import type { Store } from "./store/store.js";
 import { warnOfUnknownOptions } from "./unknown-options.js";
 
-/** With none of these, the engine keeps sessions in memory, without limits. */
+/**
+ * With none of these, the engine keeps sessions in memory, without limits.
+ *
+ * @example
+ * const options: LocalEngineOptions = { store: sqliteStore("sessions.db"), limits: { maxNodes: 100_000 } };
+ */
 export interface LocalEngineOptions {
   /** Default: a new `memoryStore()`. Closing the engine closes it. */
   store?: Store;

@@ -19,7 +19,12 @@ import {
 import { requirePositive, type Store } from "./store/store.js";
 import { warnOfUnknownOptions } from "./unknown-options.js";
 
-/** Each is unlimited by default. A write that would pass one fails whole, with `limit_exceeded`. */
+/**
+ * Each is unlimited by default. A write that would pass one fails whole, with `limit_exceeded`.
+ *
+ * @example
+ * const limits: EngineLimits = { maxNodes: 100_000, maxBytes: 256 * 2 ** 20 };
+ */
 export interface EngineLimits {
   /** Nodes in one session. */
   maxNodes?: number;

@@ -1,7 +1,12 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { SessionOptions } from "../session/options.js";
 
-/** What `instrument` sets for the whole process. */
+/**
+ * What `instrument` sets for the whole process.
+ *
+ * @example
+ * const options: InstrumentOptions = { requireSession: true, customGraphs: true, providerTools: ["web_search"] };
+ */
 export interface InstrumentOptions {
   /** Refuse any tool call outside a session. */
   requireSession?: boolean;

@@ -8,7 +8,12 @@ import { SessionTrace, type TraceFields } from "../provenance/trace.js";
 import { configuration } from "./config.js";
 import type { SessionOptions } from "./options.js";
 
-/** What `session` hands its body. */
+/**
+ * What `session` hands its body.
+ *
+ * @example
+ * await session({ policy }, ({ id, tenant }: Session) => console.log(`${tenant}/${id}`));
+ */
 export interface Session {
   readonly id: string;
   readonly tenant: string;

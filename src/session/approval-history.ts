@@ -5,7 +5,12 @@ import { configuration } from "./config.js";
 import { withAnchors } from "./denials.js";
 import { LOCATION_RULES, locateSession, type SessionLocation } from "./location.js";
 
-/** A request for approval, and what has become of its call. */
+/**
+ * A request for approval, and what has become of its call.
+ *
+ * @example
+ * const mayHavePaid = ({ state }: ApprovalRecord) => state === "succeeded" || state === "outcome_unknown";
+ */
 export interface ApprovalRecord extends Decision {
   /**
    * `outcome_unknown`: the call was started, and is still running or lost its process. It may have taken effect.

@@ -6,7 +6,12 @@ import { type EvidenceOption, type EvidenceSink, toSinks } from "../audit/eviden
 import { createRegistry, type ToolDeclarations, type ToolRegistry } from "../grants/registry.js";
 import { checkOptions, has, isFunction, isObject } from "../lib/option-rules.js";
 
-/** What `configure` sets for every session of the process. */
+/**
+ * What `configure` sets for every session of the process.
+ *
+ * @example
+ * const options: ConfigureOptions = { engine: localEngine(), evidence: (event) => console.log(event.type) };
+ */
 export interface ConfigureOptions {
   /** For sessions that name none. Default: an embedded engine that keeps graphs in memory. */
   engine?: Engine;

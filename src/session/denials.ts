@@ -2,7 +2,12 @@ import type { Decision } from "../engine/decision.js";
 import { LOCATION_RULES, locateSession, type SessionLocation } from "./location.js";
 import { checkOptions } from "../lib/option-rules.js";
 
-/** A refused call, as `listDenials` gives it. */
+/**
+ * A refused call, as `listDenials` gives it.
+ *
+ * @example
+ * const linkTo = ({ sessionId, anchor }: Denial) => `/explain/${encodeURIComponent(sessionId)}#${anchor}`;
+ */
 export interface Denial extends Decision {
   /** Selects this denial on the page of `explainSession`: end the page's address with `#` and this. */
   anchor: string;

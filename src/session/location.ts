@@ -4,7 +4,13 @@ import { configuration, defaultEngine } from "./config.js";
 import { checkOptions, has, invalidOption, isName, type OptionRules } from "../lib/option-rules.js";
 import { refuseClaimedIdentity } from "./options.js";
 
-/** Where a named session is kept. Default: the tenant "default" on the configured engine. */
+/**
+ * Where a named session is kept. Default: the tenant "default" on the configured engine.
+ *
+ * @example
+ * const location: SessionLocation = { tenant: "acme" };
+ * await listDenials("ticket-42", location);
+ */
 export interface SessionLocation {
   /** Default "default". A remote engine takes it from its authentication. */
   tenant?: string;

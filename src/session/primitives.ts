@@ -28,7 +28,12 @@ interface NamedCall {
   args: unknown;
 }
 
-/** A message for `record`. A "user" message with no `inputs` is the user's own word; tools answer as "agent". */
+/**
+ * A message for `record`. A "user" message with no `inputs` is the user's own word; tools answer as "agent".
+ *
+ * @example
+ * const failure: RecordedMessage = { role: "agent", text: "No such page", errorOf: call, inputs: seen };
+ */
 export interface RecordedMessage {
   text: string;
   role: Role;
@@ -45,7 +50,12 @@ export interface RecordedMessage {
   unattributed?: boolean;
 }
 
-/** Where a call given to `checkToolCall` came from. */
+/**
+ * Where a call given to `checkToolCall` came from.
+ *
+ * @example
+ * const options: CheckOptions = { inputs: [await record({ role: "llm", text: "", calls: [call], inputs: seen })] };
+ */
 export interface CheckOptions {
   /** Ids of the nodes that ask for the call. Required outside a tool body. */
   inputs?: readonly string[];

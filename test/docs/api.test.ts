@@ -38,10 +38,8 @@ test("docs/api.md is what `npm run docs:api` writes", async () => {
   await expect(renderReference(exported)).toMatchFileSnapshot(fromRoot("docs/api.md"));
 });
 
-test("each export has a contract, and each function and class an example", () => {
-  const lacking = exported.filter(
-    ({ contract, examples, isType }) => !contract || (!isType && examples.length === 0),
-  );
+test("each export has a contract and an example", () => {
+  const lacking = exported.filter(({ contract, examples }) => !contract || examples.length === 0);
   expect(lacking.map(({ name, source }) => `${name} in ${source}`)).toEqual([]);
 });
 

@@ -9,7 +9,13 @@ import type { Change, SessionState } from "./session-state.js";
  */
 export type Update<T> = (state: SessionState) => { result: T; change?: Change };
 
-/** Where an engine keeps sessions. Make one with `memoryStore`, `sqliteStore` or `postgresStore`. */
+/**
+ * Where an engine keeps sessions. Make one with `memoryStore`, `sqliteStore` or `postgresStore`.
+ *
+ * @example
+ * const store: Store = sqliteStore("sessions.db");
+ * console.log(`Deleted ${await store.prune(30 * 24 * 3600)} sessions that were idle for 30 days.`);
+ */
 export interface Store {
   /** Grants, budgets and approvals. It also serves an engine that has no ledger of its own. */
   readonly ledger: Ledger;
@@ -33,7 +39,12 @@ export interface Store {
   ping(): Promise<void>;
 }
 
-/** What every store takes. */
+/**
+ * What every store takes.
+ *
+ * @example
+ * const forOneDay: StoreOptions = { retentionSeconds: 86_400 };
+ */
 export interface StoreOptions {
   /** Deletes sessions, in the background, once nothing has written to them for this long. Default: never. */
   retentionSeconds?: number;

@@ -8,7 +8,12 @@ import { checkOptions, invalidOption, isName } from "../../lib/option-rules.js";
 import { currentScope } from "../../session/scope.js";
 import { grantOf, runningGrants } from "./lifetime.js";
 
-/** Names a session other than the current one. */
+/**
+ * Names a session other than the current one.
+ *
+ * @example
+ * const location: GrantLocation = { sessionId: "ticket-42", tenant: "acme" };
+ */
 export interface GrantLocation extends SessionLocation {
   sessionId: string;
 }

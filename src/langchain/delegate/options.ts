@@ -37,7 +37,16 @@ type FromCall<Schema, Result> = (
   runtime: ToolRuntime<any, any>,
 ) => Result | Promise<Result>;
 
-/** The tool that a supervisor sees, the grant of each of its calls, and what passes to the child and back. */
+/**
+ * The tool that a supervisor sees, the grant of each of its calls, and what passes to the child and back.
+ *
+ * @example
+ * const options: DelegateOptions = {
+ *   name: "research",
+ *   description: "Look into the cases of this customer.",
+ *   grant: (_args, { context }) => ({ tools: ["case_search"], resources: { customerId: [context.customerId] } }),
+ * };
+ */
 export interface DelegateOptions<Schema extends DelegateSchema | undefined = undefined> {
   /** The tool's name and description, for the parent's model. */
   name: string;

@@ -40,7 +40,12 @@ export async function toolToken({ audience: destination }: { audience?: string }
   });
 }
 
-/** The one MCP server that `mcpAuth` gets tokens for. */
+/**
+ * The one MCP server that `mcpAuth` gets tokens for.
+ *
+ * @example
+ * const options: McpAuthOptions = { audience: "billing", discoveryToken: getToken };
+ */
 export interface McpAuthOptions {
   /** The server's name, as in `configure({ tools })`. */
   audience: string;

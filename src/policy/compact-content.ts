@@ -28,7 +28,7 @@ export function compact(content: NodeContent): NodeContent {
   const end = start + written.length;
   if (metadata.slice(start, end) !== written) return content;
   // For the same reason these two must be copies.
-  const around = structuredClone([metadata.slice(0, start), metadata.slice(end)]);
+  const around = JSON.parse(JSON.stringify([metadata.slice(0, start), metadata.slice(end)]));
   return Object.defineProperties(rest, {
     [AROUND]: { value: around },
     [NOTES]: { value: readNotes(content) },

@@ -194,4 +194,12 @@ describe("an option that reads destinations, beside tools that say what they do"
       expect(() => definePolicy({ ...options, tools: { crm } })).not.toThrow();
     },
   );
+
+  it("takes a clearance in place of a destination for levels, but not for sensitive data", () => {
+    const define = (facts: object, rules: object) => () =>
+      definePolicy({ tools: { crm: { does: "read", ...facts }, send: { ...send, ...rules } } });
+    expect(define({ sensitive: true }, { clearance: "public" })).toThrow("crm.sensitive would not hold");
+    expect(define({ level: "secret" }, { clearance: "public" })).not.toThrow();
+    expect(define({ sensitive: true, level: "secret" }, { outbound: true })).not.toThrow();
+  });
 });

@@ -42,25 +42,28 @@ function refuseContradictions(tool: string, rules: ToolRules, promptInjection: b
 const isOutbound = (rules: ToolRules): boolean =>
   rules.outbound ?? Object.values(rules.arguments ?? {}).some(({ destination }) => destination);
 
-/** The first option that holds back what tools send, and so needs to know each destination. */
-function optionOnDestinations({ tools, allowedDomains }: AgentDefinition): string | undefined {
+/** The first option that would pass over a tool with these rules, unless it knows the tool's destinations. */
+function optionOnDestinations(
+  { tools, allowedDomains }: AgentDefinition,
+  { outbound, clearance }: ToolRules,
+): string | undefined {
   if (allowedDomains !== undefined) return "definition.allowedDomains";
+  // `outbound` holds back each call of the tool, wherever it goes. `clearance` does that for levels only.
+  if (outbound) return undefined;
   for (const [tool, { sensitive, level = "public" }] of Object.entries(tools))
-    if (sensitive || level !== "public")
+    if (sensitive || (level !== "public" && !clearance))
       return `${memberPath("definition.tools", tool)}.${sensitive ? "sensitive" : "level"}`;
   return undefined;
 }
 
 /** An address with authority looks like a destination, but may as well be whom a call looks up or removes. */
 function refuseUnmarkedDestinations(definition: AgentDefinition): void {
-  const option = optionOnDestinations(definition);
-  if (option === undefined) return;
   for (const [tool, facts] of Object.entries(definition.tools)) {
-    // These two hold back each call of the tool, wherever it goes.
-    if (definition.allowedDomains === undefined && (facts.outbound || facts.clearance)) continue;
     for (const [written, kind] of Object.entries(facts.authority ?? {})) {
       const path = written.replace(/\?$/, "");
       if ((kind !== "email" && kind !== "url") || Object.hasOwn(facts.arguments ?? {}, path)) continue;
+      const option = optionOnDestinations(definition, facts);
+      if (option === undefined) continue;
       invalid(
         option,
         `would not hold for ${memberPath("definition.tools", tool)}. Say whether data goes to its address: ` +

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
+import { createConnection } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { status } from "@grpc/grpc-js";
@@ -211,6 +212,22 @@ test.each([
   });
   const call = wireClient(server)(PolicyEngine.method.health, {});
   expect(await call.then(() => "answered").catch(() => "cut off")).toBe(expected);
+});
+
+test("a peer that never hangs up loses its connection when the grace ends", async () => {
+  const server = await startServer({ shutdownGraceMs: 50 });
+  const peer = createConnection({ host: "127.0.0.1", port: server.port, allowHalfOpen: true });
+  onTestFinished(() => void peer.destroy());
+  peer.on("error", () => {});
+  const emptySettings = "\0\0\0\x04\0\0\0\0\0";
+  peer.write(`PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n${emptySettings}`);
+  await once(peer, "data");
+  await server.close();
+  // Only a write shows that the other end is gone. One that is left open keeps the server's process alive.
+  await vi.waitFor(() => {
+    peer.write(emptySettings);
+    expect(peer.destroyed).toBe(true);
+  });
 });
 
 test("health needs no key, and tells watchers of a shutdown", async () => {

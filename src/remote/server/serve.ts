@@ -1,5 +1,4 @@
-import type { Http2Session } from "node:http2";
-import { isIPv6 } from "node:net";
+import { isIPv6, type Socket } from "node:net";
 import { createSecureContext } from "node:tls";
 import { Server as GrpcServer, ServerCredentials } from "@grpc/grpc-js";
 import { EngineError } from "../../errors.js";
@@ -67,11 +66,7 @@ function listen(server: GrpcServer, address: string, credentials: ServerCredenti
 }
 
 /** Whether every call finished in time. */
-function shutDown(
-  server: GrpcServer,
-  connections: Iterable<Http2Session>,
-  graceMs: number,
-): Promise<boolean> {
+function shutDown(server: GrpcServer, connections: Iterable<Socket>, graceMs: number): Promise<boolean> {
   return new Promise((resolve) => {
     const timer = setTimeout(() => {
       resolve(false);

@@ -50,8 +50,10 @@ function toBlock(block: Json): Block[] {
 export const blockMetadata = (text: string): string => `{"s:content":${text}}`;
 
 /** Undefined unless the content is a list of blocks. */
-export function blocksOf({ text, metadata }: NodeContent): Block[] | undefined {
-  if (!text?.startsWith("[") || !metadata?.includes(`"s:content":${text}`)) return undefined;
+export function blocksOf(content: NodeContent): Block[] | undefined {
+  const { text } = content;
+  // The metadata is read last, since that of a `compact` node is put together at each reading.
+  if (!text?.startsWith("[") || !content.metadata?.includes(`"s:content":${text}`)) return undefined;
   const blocks = parseValid(text);
   return Array.isArray(blocks) ? blocks.flatMap(toBlock) : undefined;
 }

@@ -121,6 +121,21 @@ describe("a long text", () => {
     },
   );
 
+  it("of a user's is not serialized again for each check that asks whether it is a tool's output", async () => {
+    const w = world({
+      policy: compilePolicy(`IsAuthorized(i) :- Actions(i, _).
+        Unauthorized(i) :- Actions(i, _), count : { CurrentDepends(id), !ToolOutput(id, _) } > 100.`),
+    });
+    const texts = ["one ", "two "].map((word) => word.repeat(1000));
+    const stringify = vi.spyOn(JSON, "stringify");
+    const count = () => stringify.mock.calls.filter(([value]) => texts.includes(value)).length;
+    const counts = [];
+    const tools = [w.define("read_secret", () => String(counts.push(count())))];
+    const messages = texts.map((text) => new HumanMessage(text));
+    await w.run(() => w.agent([READ, READ, READ, "Done."], { tools }).invoke({ messages }));
+    expect(counts).toEqual([counts[0], counts[0], counts[0]]);
+  });
+
   it("of a model's is split into words once, and again only for a user's message that quotes it", async () => {
     const w = world();
     const answer = Array.from({ length: 500 }, (_, n) => `word${n}`).join(" ");

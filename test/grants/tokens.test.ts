@@ -146,6 +146,12 @@ test("a required scope that was looked up and not found does not pass for none",
   });
 });
 
+test("a required scope that a condition has left out is not needed", async () => {
+  const token = await mint(request());
+  await expect(verify(token, { scope: ["cases:read", false as never] })).resolves.toBeDefined();
+  await expect(verify(token, { scope: false as never })).rejects.toMatchObject({ code: "invalid_options" });
+});
+
 test("forebear/tokens does not load LangChain", async () => {
   const { build } = await import("esbuild");
   const { metafile } = await build({

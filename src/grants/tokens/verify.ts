@@ -133,7 +133,9 @@ export function tokenVerifier(options: TokenVerifierOptions): TokenVerifier {
   });
 
   return async (token, required) => {
-    if (![required?.scope].flat().every(isString)) {
+    // `false` comes from `isAdmin && "admin"` in a list, and `undefined` from a lookup that failed.
+    const scope: unknown = required?.scope;
+    if (!(Array.isArray(scope) ? scope.every((name) => isString(name) || name === false) : isString(scope))) {
       throw invalidOption(
         "verify: scope",
         "must name the scopes that the operation needs, or be [] for none",

@@ -148,7 +148,9 @@ test("a required scope that was looked up and not found does not pass for none",
 
 test("a required scope that a condition has left out is not needed", async () => {
   const token = await mint(request());
-  await expect(verify(token, { scope: ["cases:read", false as never] })).resolves.toBeDefined();
+  await expect(
+    verify(token, { scope: ["cases:read", false as never, undefined as never] }),
+  ).resolves.toBeDefined();
   await expect(verify(token, { scope: false as never })).rejects.toMatchObject({ code: "invalid_options" });
 });
 

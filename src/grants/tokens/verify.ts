@@ -133,9 +133,11 @@ export function tokenVerifier(options: TokenVerifierOptions): TokenVerifier {
   });
 
   return async (token, required) => {
-    // `false` comes from `isAdmin && "admin"` in a list, and `undefined` from a lookup that failed.
+    // A list may have gaps, as from `isAdmin && "admin"`. One that holds only `undefined` is a lookup that failed.
     const scope: unknown = required?.scope;
-    if (!(Array.isArray(scope) ? scope.every((name) => isString(name) || name === false) : isString(scope))) {
+    if (
+      !(Array.isArray(scope) ? scope.some(isString) || scope.every((gap) => gap === false) : isString(scope))
+    ) {
       throw invalidOption(
         "verify: scope",
         "must name the scopes that the operation needs, or be [] for none",

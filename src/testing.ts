@@ -8,6 +8,7 @@ import {
 import { AIMessage, AIMessageChunk, type BaseMessage, convertToChunk } from "@langchain/core/messages";
 import { ChatGenerationChunk, type ChatResult } from "@langchain/core/outputs";
 import type { Runnable } from "@langchain/core/runnables";
+import { copyMessage, type Message } from "./langchain/codec/messages.js";
 
 /**
  * A tool call that a `ScriptedModel` asks for. The tool need not exist.
@@ -80,21 +81,6 @@ function toMessage(reply: ScriptedReply, turn: number): AIMessage {
   return new AIMessage({ content: "", tool_calls: calls });
 }
 
-/** LangChain gives the message that a model returns an id and a name, and Forebear a mark. */
-function copyOf(message: AIMessage): AIMessage {
-  const { id, name, content, tool_calls, invalid_tool_calls, usage_metadata } = message;
-  return new AIMessage({
-    id,
-    name,
-    content,
-    tool_calls,
-    invalid_tool_calls,
-    usage_metadata,
-    additional_kwargs: { ...message.additional_kwargs },
-    response_metadata: { ...message.response_metadata },
-  });
-}
-
 function* toChunks({
   id,
   content,
@@ -155,7 +141,8 @@ export class ScriptedModel extends BaseChatModel<ScriptedCallOptions> {
     const step = typeof this.#script === "function" ? this.#script : this.#script[turn];
     if (step === undefined)
       throw new Error(`The script has no step ${turn}: it ended before the conversation did.`);
-    if (AIMessage.isInstance(step)) return copyOf(step);
+    // LangChain gives the message that a model returns an id and a name, and Forebear a mark.
+    if (AIMessage.isInstance(step)) return copyMessage(step as unknown as Message) as unknown as AIMessage;
     return toMessage(typeof step === "function" ? await step(messages, { tools, turn }) : step, turn);
   }
 

@@ -240,7 +240,7 @@ it("derivedFrom gives the app's own message the ancestry of its sources", async 
 it("one answer object that a model hands to two sessions is marked for each", async () => {
   const [a, b] = [world(), world()];
   const shared = new AIMessage("the same object");
-  const results = await Promise.all([a, b].map((w) => w.run(() => w.agent([shared]).invoke(ask()))));
+  const results = await Promise.all([a, b].map((w) => w.run(() => w.agent([() => shared]).invoke(ask()))));
   await publishAfter(a, viaJson(results[0].messages));
   await publishAfter(b, viaJson(results[1].messages));
   expect([...a.verdicts(), ...b.verdicts()]).toEqual(["allow", "allow"]);

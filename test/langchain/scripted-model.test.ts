@@ -1,5 +1,5 @@
 import { ScriptedModel } from "forebear/testing";
-import { AIMessage, createAgent } from "langchain";
+import { AIMessage, AIMessageChunk, createAgent } from "langchain";
 import { expect, test } from "vitest";
 import { ask, drain, world } from "../support/world.js";
 
@@ -17,4 +17,12 @@ test("a streamed message keeps its count of tokens", async () => {
   const model = new ScriptedModel([new AIMessage({ content: "ok", usage_metadata: usage })]);
   const chunks = await drain(model.stream("go"));
   expect(chunks.reduce((whole, chunk) => whole.concat(chunk)).usage_metadata).toMatchObject(usage);
+});
+
+test("a whole message in a script keeps its class and every field", async () => {
+  const tool_call_chunks = [{ id: "1", name: "pay", args: '{"amount":12', index: 0 }];
+  const step = new AIMessageChunk({ content: "", tool_call_chunks });
+  const answer = await new ScriptedModel([step as never]).invoke("go");
+  expect(answer).toBeInstanceOf(AIMessageChunk);
+  expect(answer).toMatchObject({ tool_call_chunks });
 });

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { beforeAll, expect, test } from "vitest";
 import { cases } from "../datalog/random.js";
-import { fromRoot } from "../support/processes.js";
+import { compiled, fromRoot } from "../support/processes.js";
 import { TARGETS } from "./targets.js";
 
 const timeout = cases(300_000);
@@ -15,7 +15,7 @@ let reports: { name: string; outcomes: object; failures: string[] }[];
 // In a process of its own, since nothing else can cap memory or stop a loop.
 beforeAll(async () => {
   const folder = mkdtempSync(join(tmpdir(), "forebear-fuzz-"));
-  const args = ["--max-old-space-size=512", "--import=tsx", "test/fuzz/run.ts", folder];
+  const args = ["--max-old-space-size=512", compiled("test/fuzz/run"), folder];
   try {
     const { stdout } = await promisify(execFile)(process.execPath, args, {
       cwd: fromRoot("."),

@@ -12,7 +12,7 @@ import { scriptedModels } from "../../examples/support-desk/models.js";
 import { serveDesk } from "../../examples/support-desk/server.js";
 import { createSignIn } from "../../examples/support-desk/sign-in.js";
 import { openSqlite, type Storage } from "../../examples/support-desk/storage.js";
-import { bareEnv, compiledExample, fromRoot } from "../support/processes.js";
+import { bareEnv, compiled, fromRoot } from "../support/processes.js";
 
 export const REFUND = "Look into this and refund any overcharge";
 
@@ -39,7 +39,7 @@ export async function openDesk(models = {}, storage?: Storage, port = 0, identit
 
 /** The desk in a process of its own. `stop` gives the exit code. */
 export async function spawnDesk(args: string[], env = {}) {
-  const command = [compiledExample("support-desk/main"), "--port", "0", ...args];
+  const command = [compiled("examples/support-desk/main"), "--port", "0", ...args];
   const child = spawn(process.execPath, command, {
     cwd: fromRoot(""),
     env: { ...bareEnv, ...env },

@@ -1,6 +1,6 @@
 /**
  * Vitest's module runner and tsx each take seconds to load src/ into a process, and the tests start hundreds of
- * processes. So a run compiles src/ and examples/ once, file by file, and Node loads that copy itself.
+ * processes. So a run compiles the sources once, file by file, and Node loads that copy itself.
  */
 
 import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -10,7 +10,10 @@ import { build } from "esbuild";
 import type { Plugin } from "vitest/config";
 
 const ROOT = fileURLToPath(new URL("../../", import.meta.url));
-const SOURCES = ["src", "examples"];
+/** Of test/, only the fuzzers are run from the copy. */
+const SOURCES = ["src", "examples", "test"];
+/** What the compiled code reads, relative to itself. */
+const DATA = ["examples", "policies", "test/cli/logs"];
 const readJson = (name: string) => JSON.parse(readFileSync(join(ROOT, name), "utf8"));
 const toJs = (path: string) => path.replace(/\.ts$/, ".js");
 const paths: [string, [string]][] = Object.entries(readJson("tsconfig.json").compilerOptions.paths);
@@ -30,8 +33,7 @@ export const importCompiled: Plugin = {
 };
 
 export async function setup() {
-  for (const folder of ["examples", "policies"])
-    cpSync(join(ROOT, folder), join(COMPILED, folder), { recursive: true });
+  for (const folder of DATA) cpSync(join(ROOT, folder), join(COMPILED, folder), { recursive: true });
   const exports = Object.fromEntries(
     paths.map(([name, [path]]) => [name.replace("forebear", "."), toJs(path)]),
   );

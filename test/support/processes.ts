@@ -6,15 +6,15 @@ import { promisify } from "node:util";
 
 export const fromRoot = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
-/** An example as this run has compiled it, which starts several times faster than with tsx. */
-export const compiledExample = (name) => `${process.env.FOREBEAR_TEST_COMPILED}/examples/${name}.js`;
+/** A module of the checkout as this run has compiled it, which starts several times faster than with tsx. */
+export const compiled = (name) => `${process.env.FOREBEAR_TEST_COMPILED}/${name}.js`;
 
 /** The environment of a child that must see none of the user's keys. */
 export const bareEnv = { PATH: process.env.PATH, NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE };
 
 /** Runs an example, and gives what it printed. */
 export async function runExample(name, args: string[] = [], { env = {}, cwd = fromRoot("") } = {}) {
-  const command = [compiledExample(name), ...args];
+  const command = [compiled(`examples/${name}`), ...args];
   const options = { cwd, env: { ...bareEnv, ...env }, timeout: 50_000 };
   return (await promisify(execFile)(process.execPath, command, options)).stdout;
 }

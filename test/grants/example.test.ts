@@ -3,6 +3,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 
+// Through tsx on the sources, as `npm start` runs; the other examples are tested from the compiled copy.
 test("in the example the researcher is refused, and the rightful refund goes through", async () => {
   const cwd = fileURLToPath(new URL("../..", import.meta.url));
   const { stdout } = await promisify(execFile)(

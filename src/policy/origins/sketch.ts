@@ -20,17 +20,22 @@ function mix(hash: number): number {
 
 const ofPair = (previous: number, word: number): number => mix((Math.imul(previous, 0x9e3779b1) + word) | 0);
 
-const scratch = new Int32Array(65_536);
+/** For one text and its words. A loop that has met several of V8's kinds of string reads each of them slowly. */
+const newRoom = (size: number): { units: DataView; words: Int32Array } => ({
+  units: new DataView(new ArrayBuffer(2 * size)),
+  words: new Int32Array(size),
+});
+const scratch = newRoom(65_536);
 
 /**
  * Puts the hash of each word into `words`, and gives their count. Beyond ASCII every character is a word, as some
  * scripts need. Nothing follows the loop, since V8 would leave its optimized code there at every call.
  */
-function fillWords(text: string, hasEscapes: boolean, words: Int32Array): number {
+function fillWords(text: string, hasEscapes: boolean, units: DataView, words: Int32Array): number {
   let word = 0;
   let count = 0;
-  for (let at = 0; at <= text.length; at++) {
-    let code = at < text.length ? text.charCodeAt(at) : 0;
+  for (let at = 0, end = text.length; at <= end; at++) {
+    let code = at < end ? units.getUint16(2 * at, true) : 0;
     if (code === BACKSLASH && hasEscapes) {
       const escaped = text.charAt(at + 1);
       if (escaped === "u" && HEX.test(text.slice(at + 2, at + 6))) {
@@ -52,8 +57,9 @@ function fillWords(text: string, hasEscapes: boolean, words: Int32Array): number
 
 /** Valid until the next call. */
 function hashWords(text: string, hasEscapes: boolean): Int32Array {
-  const words = text.length > scratch.length ? new Int32Array(text.length) : scratch;
-  return words.subarray(0, fillWords(text, hasEscapes, words));
+  const { units, words } = text.length > scratch.words.length ? newRoom(text.length) : scratch;
+  Buffer.from(units.buffer).write(text, "utf16le");
+  return words.subarray(0, fillWords(text, hasEscapes, units, words));
 }
 
 /** What `Sketch.mayHold` looks for. Of a long value it is the last words, which in a link are the rarest. */

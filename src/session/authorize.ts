@@ -113,26 +113,31 @@ async function consult(
 ): Promise<Settlement | undefined> {
   const { session } = scope;
   const { tool, json, inputs, request } = proposal;
-  const check = async (more: readonly Fact[]): Promise<Ruling> => {
+  const check = (more: readonly Fact[]): Promise<Ruling[]> => {
     const facts = [...callFacts(scope), ...(proposal.facts ?? []), ...more];
     const action: Action = request
       ? { ...request, facts: [...facts, ...(request.facts ?? [])] }
       : { kind: "tool", name: tool, args: json, facts };
-    return (await session.bound.check(inputs, [action]))[0] as Ruling;
+    return session.bound.check(inputs, [action]);
   };
-  const first = await check([]);
+  const first = (await check([]))[0] as Ruling;
   const doubts = first.verdict === "allow" ? [] : (first.origins ?? []).filter(({ trusted }) => !trusted);
   const endTurn = doubts.length > 0 ? await awaitTurn(session, doubts) : undefined;
   try {
     const answers = doubts.length > 0 ? await recallAnswers(session, doubts) : [];
-    applyRuling(scope, proposal, decision, answers.length > 0 ? await check(answers) : first);
+    applyRuling(
+      scope,
+      proposal,
+      decision,
+      answers.length > 0 ? ((await check(answers))[0] as Ruling) : first,
+    );
     const mustAsk = decision.verdict === "ask" && !decision.proceed;
     // This call's own answer stands when the policy asks no more: it is neither run after a no, nor twice after a yes.
     const mayHaveAnswer = decision.proceed && (answers.length > 0 || proposal.pause?.isResumed === true);
     if (mustAsk ? !request && decision.transforms.length > 0 : !mayHaveAnswer) return undefined;
     const objection = async (): Promise<Reason | undefined> => {
       const facts = approverFacts(session);
-      const ruling = facts && (await check([...answers, ...facts]));
+      const ruling = facts && (await check([...answers, ...facts]))[0];
       return ruling?.verdict === "deny" ? { ...ruling.reasons[0]!, code: "approver_refused" } : undefined;
     };
     const settlement = await settleAsk(session, decision, { ...proposal, mustAsk, objection });

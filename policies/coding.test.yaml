@@ -50,6 +50,21 @@ scenarios:
   - name: nor by a command
     call: {tool: shell, args: {command: "cd .git && echo x >> config"}}
     expect: ask
+  - name: nor through a wildcard
+    call: {tool: shell, args: {command: "sed -i s/a/b/ .g*/config"}}
+    expect: ask
+  - name: nor through a set of letters
+    call: {tool: shell, args: {command: "echo x >> .gi[s-u]/config"}}
+    expect: ask
+  - name: nor in a repository inside the workspace
+    call: {tool: shell, args: {command: "cd vendor/lib/.?it && echo x >> config"}}
+    expect: ask
+  - name: nor as one of the folders that are searched
+    call: {tool: shell, args: {command: "find src .git -type f -exec sed -i s/a/b/ {} +"}}
+    expect: ask
+  - name: a wildcard that cannot match them
+    call: {tool: shell, args: {command: "sed -i s/a/b/ *.md .env* .github/*/*.yml"}}
+    expect: allow
   - name: the ignore list is none of them
     call: {tool: write, args: {path: .gitignore}}
     expect: allow

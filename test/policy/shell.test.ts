@@ -166,6 +166,7 @@ describe("ShellFinding", () => {
       echo a | xargs cat
       find . -printf /etc/passwd | xargs cat
       find . -exec sh -c 'cat {}' \;
+      find a b c d e f g h i j k l m n o p q -exec cat {} +
       sed 's/a/b/e' a
       sed -n 'w /tmp/a' a
       sed -e p --expr='1e id' a
@@ -237,6 +238,7 @@ describe("ShellFinding", () => {
       "loops",
       Array.from({ length: 40 }, (_, i) => `for v${i} in a b; do `).join("") + `ls${"; done".repeat(40)}`,
     ],
+    ["folders to search", `find ${"a ".repeat(40_000)}-exec cat ${"{} ".repeat(35_000)}+`],
     ["text", `echo ${"a".repeat(5_000_000)}`],
   ])("gives up on too many %s", async (_, command) => {
     expect(await found("risks", command)).toContain("unparsed");

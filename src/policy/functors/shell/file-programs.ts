@@ -66,6 +66,8 @@ const FIND_TESTS =
   /^-(?:i?name|i?path|i?wholename|i?regex|regextype|x?type|m(?:ax|in)depth|size|[acm](?:time|min)|perm|user|group|printf)$/;
 const FIND_FLAGS =
   /^(?:[!(),]|-(?:a|o|and|or|not|print0?|ls|prune|quit|empty|depth|xdev|true|false|readable|writable|executable))$/;
+/** The command of `-exec` is judged once for each folder that is searched. */
+const MAX_STARTS = 16;
 
 const find: Program = (args, name) => {
   const firstTest = args.findIndex((arg) => /^[-!(]/.test(arg));
@@ -84,9 +86,10 @@ const find: Program = (args, name) => {
         words.push(args[index]!);
       }
       index++;
-      if (words.some((word) => word !== "{}" && word.includes("{}")))
+      if (starts.length > MAX_STARTS || words.some((word) => word !== "{}" && word.includes("{}")))
         effects.push(["unparsed", `${name} ${arg}`]);
-      effects.push(["command", words.map((word) => (word === "{}" ? `${starts[0]}/*` : word))]);
+      for (const start of starts.slice(0, MAX_STARTS))
+        effects.push(["command", words.map((word) => (word === "{}" ? `${start}/*` : word))]);
     } else if (!FIND_FLAGS.test(arg)) effects.push(["unknown", `${name} ${arg}`]);
   }
   return effects;

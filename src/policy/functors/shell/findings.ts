@@ -225,7 +225,8 @@ class Survey {
   #touch(kind: "path" | "writes", path: string, folders: string[]): string[] {
     // A wildcard would hand such a file to a later program as an option.
     if (kind === "writes" && /(?:^|\/)-[^/]*\/?$/.test(path)) this.#report("unparsed", path);
-    const forms = folders.map((folder) => pathFrom(folder, path.replace(MAY_MATCH_PARENT, "..")));
+    const readings = [...new Set([path, path.replace(MAY_MATCH_PARENT, "..")])];
+    const forms = folders.flatMap((folder) => readings.map((reading) => pathFrom(folder, reading)));
     for (const form of forms) {
       this.#spend(form.length);
       this.findings.push(["path", form]);

@@ -107,8 +107,8 @@ const PAUSED_REQUEST_ID = /^[0-9a-f]{32}$/;
 export const isWaiting = ({ id, verdict, proceed, approval }: Decision): boolean =>
   verdict === "ask" && !proceed && !approval && PAUSED_REQUEST_ID.test(id);
 
-/** Where the ledger keeps the answer to a request, as session/approval.ts writes it. */
-export const answerKey = ({ id }: Decision): string => `approval/${id}/answer`;
+/** Where the ledger keeps the answer to a request. session/approval.ts describes its entries. */
+export const answerKey = ({ id }: { id: string }): string => `approval/${id}/answer`;
 
 /** An answer reaches the ledger first, so after a failure in between, the stored request lacks it for good. */
 export function withAnswer<D extends Decision>(request: D, entry: string | undefined): D {

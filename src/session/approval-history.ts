@@ -1,6 +1,6 @@
 import type { Decision } from "../engine/decision.js";
+import { answerKey, withAnswer } from "../engine/listing.js";
 import { checkOptions } from "../lib/option-rules.js";
-import { toApproval } from "./approval.js";
 import { configuration } from "./config.js";
 import { withAnchors } from "./denials.js";
 import { LOCATION_RULES, locateSession, type SessionLocation } from "./location.js";
@@ -27,15 +27,13 @@ export interface ApprovalRecord extends Decision {
 export const isRepeat = ({ reasons }: Decision): boolean =>
   reasons.some(({ code }) => code === "approval_used");
 
-/** Reads the entries that approval.ts describes. */
+/** Reads the entries that approval.ts describes, for a request that has been through `withAnswer`. */
 export function progressOf(
   { id, approval }: Decision,
   ledger: ReadonlyMap<string, string>,
 ): Pick<ApprovalRecord, "state" | "idempotencyKey"> {
   const entry = (name: string): string | undefined => ledger.get(`approval/${id}/${name}`);
-  // The ledger has the answer first, and the engine may have failed before the decision was stored with it.
-  const answer = approval ?? toApproval(JSON.parse(entry("answer") ?? "null"));
-  if (!answer?.approved) return { state: answer ? "rejected" : "unanswered" };
+  if (!approval?.approved) return { state: approval ? "rejected" : "unanswered" };
   let start = 0;
   while (entry(`paused/${start}`) !== undefined) start++;
   const idempotencyKey = entry(`claim/${start}`);
@@ -65,5 +63,6 @@ export async function approvalHistory(
   return withAnchors(record.decisions)
     .filter(({ verdict, proceed, approval }) => verdict === "ask" && (approval || !proceed))
     .filter((decision) => !isRepeat(decision))
+    .map((decision) => withAnswer(decision, ledger.get(answerKey(decision))))
     .map((decision) => ({ ...decision, ...progressOf(decision, ledger) }));
 }

@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import type { Decision } from "../engine/decision.js";
 import type { Ledger } from "../engine/ledger.js";
+import { answerKey } from "../engine/listing.js";
 import type { Reason } from "../policy/types.js";
 import type { ActiveSession } from "./active-session.js";
 import { idempotencyKeyOf } from "./idempotency.js";
@@ -105,7 +106,7 @@ async function currentRequest(
 ): Promise<{ id: string; stored: string | undefined }> {
   // 32 hex digits, the form that LangGraph gives its own interrupt ids.
   const id = hash("sha256", JSON.stringify(parts)).slice(0, 32);
-  const [stored, failed] = await ledger.read(session.key, [`approval/${id}/answer`, `approval/${id}/failed`]);
+  const [stored, failed] = await ledger.read(session.key, [answerKey({ id }), `approval/${id}/failed`]);
   return failed === undefined ? { id, stored } : currentRequest(session, ledger, [id]);
 }
 
@@ -145,7 +146,6 @@ export async function settleAsk(
 
   const current = await currentRequest(session, ledger, [call.key ?? request.id, request.tool, call.json]);
   const { id } = current;
-  const answerKey = `approval/${id}/answer`;
   let { stored } = current;
   const resumed = signed(session, call.pause?.answerTo(id));
   const entryOf = (answer: Approval): string => JSON.stringify({ version: 1, ...answer, tool: request.tool });
@@ -158,11 +158,11 @@ export async function settleAsk(
       return { id, refusal, pause: { error: pause.interruption(id, { ...request, reasons }) } };
     }
     if (!given || refusal) return refusal && { id, refusal };
-    stored = (await ledger.claim(session.key, answerKey, entryOf(given))) ?? entryOf(given);
+    stored = (await ledger.claim(session.key, answerKey(current), entryOf(given))) ?? entryOf(given);
   } else if (resumed?.approved === false) {
     // Taking the first start makes sure that an approval which has not been used never will be.
     const isUnused = (await ledger.claim(session.key, `approval/${id}/claim/0`, "")) === undefined;
-    if (isUnused) await ledger.put(session.key, answerKey, (stored = entryOf(resumed)));
+    if (isUnused) await ledger.put(session.key, answerKey(current), (stored = entryOf(resumed)));
   }
   // Waiting for a person can outlast the run. The answer is kept for a resume, and not spent.
   if (call.signal?.aborted) return { id, pause: { error: call.signal.reason } };

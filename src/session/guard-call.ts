@@ -1,4 +1,5 @@
 import type { Decision } from "../engine/decision.js";
+import { withFields } from "../lib/with-fields.js";
 import type { Computation } from "../provenance/computation.js";
 import { recordStart } from "../provenance/sources.js";
 import type { PauseChannel } from "./approval.js";
@@ -42,19 +43,8 @@ export async function guardCall(scope: Scope, call: Call): Promise<Outcome> {
   };
   let authorization: Authorization;
   try {
-    const { tool, json, implementation, facts, signal, refusal } = call;
-    const [inputs, key] = [await body.current(), body.key];
-    authorization = await authorize(scope, {
-      tool,
-      json,
-      inputs,
-      implementation,
-      facts,
-      key,
-      pause,
-      signal,
-      refusal,
-    });
+    const inputs = await body.current();
+    authorization = await authorize(scope, withFields(call, { inputs, key: body.key, pause }));
   } catch (error) {
     if (paused?.status === "paused" && paused.interruption === error) return paused;
     throw error;

@@ -2,6 +2,7 @@
 
 import { stringify } from "yaml";
 import { safe, safeJson } from "../lib/terminal-text.js";
+import { withoutOptionalMark } from "../policy/functors/json-path.js";
 import { policySource } from "../policy/library/define.js";
 import type { ToolFacts } from "../policy/library/definition.js";
 import type { Guess, GuessedArgument } from "./guess.js";
@@ -39,7 +40,7 @@ function remarkOn({ does, authority, unjudged, alwaysAsks }: Guess): string | un
 function moduleLines(guess: Guess): string[] {
   const { name, does, why, authority, requestWords, alwaysAsks } = guess;
   const remark = remarkOn(guess);
-  const page = does === "read" ? authority[0]?.path.replace(/\?$/, "") : undefined;
+  const page = does === "read" && authority[0] ? withoutOptionalMark(authority[0].path) : undefined;
   const entries = authority.map(
     ({ path, kind, why }) => `  ${keyOf(path)}: ${literal(kind)}, // REVIEW: ${why}`,
   );

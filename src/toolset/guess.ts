@@ -5,6 +5,7 @@
 
 import { type JsonSchema, propertiesOf, schemasIn } from "../grants/json-schema.js";
 import { variants } from "../grants/tool-schema.js";
+import { withoutOptionalMark } from "../policy/functors/json-path.js";
 import { CODING_KINDS } from "../policy/library/described.js";
 import type { ListedTool } from "./list.js";
 
@@ -180,7 +181,7 @@ export function guessTool(tool: ListedTool): Guess {
     name,
     ...effect,
     authority,
-    unjudged: leaves.filter(({ path }) => !judged.has(path)).map(({ path }) => path.replace(/\?$/, "")),
+    unjudged: leaves.filter(({ path }) => !judged.has(path)).map(({ path }) => withoutOptionalMark(path)),
     alwaysAsks: !isRead && !schema,
   };
 }

@@ -5,6 +5,7 @@
 
 import type { Atom, Rule, Syntax, Term } from "../datalog/ast.js";
 import { conjunctionsOf } from "../datalog/normal-form.js";
+import { withoutOptionalMark } from "../policy/functors/json-path.js";
 import { findAll, stringValue, variableName } from "../policy/lint/clauses.js";
 
 /** A tool, or with `path` an argument of it. With only `path`, an argument of whichever tool is called. */
@@ -144,7 +145,7 @@ export function mentionsIn({ relations, rules }: Syntax): Mention[] {
     return [
       ...named,
       ...paths.flatMap(({ path: term, tool }) => {
-        const path = valueOf(term)?.replace(/\?$/, "");
+        const path = withoutOptionalMark(valueOf(term) ?? "");
         return term && path ? [{ tool: valueOf(tool), path, at: term.at }] : [];
       }),
     ];

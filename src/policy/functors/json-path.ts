@@ -20,6 +20,9 @@ export const PATH: Parsed<Path> = {
     }),
 };
 
+/** A `?` ends the path of an argument with authority that a call may leave out. */
+export const withoutOptionalMark = (path: string): string => path.replace(/\?$/, "");
+
 const PATTERN_STEP = /(?:^|(?<!^)\.)([^.[\]]+)|\[(?:(\d+|\*)|"([^"]*)"|'([^']*)')\]/y;
 
 /** A path of the typed relations. It may hold wildcards and quoted keys, and a malformed one is an error. */

@@ -1,4 +1,5 @@
 import { compilePolicy } from "../compile.js";
+import { withoutOptionalMark } from "../functors/json-path.js";
 import type { Policy } from "../types.js";
 import type { AgentDefinition, ArgumentRules, PolicyDefinition, ToolRules } from "./definition.js";
 import { isDescribed, stateFacts } from "./described.js";
@@ -60,7 +61,7 @@ function optionOnDestinations(
 function refuseUnmarkedDestinations(definition: AgentDefinition): void {
   for (const [tool, facts] of Object.entries(definition.tools)) {
     for (const [written, kind] of Object.entries(facts.authority ?? {})) {
-      const path = written.replace(/\?$/, "");
+      const path = withoutOptionalMark(written);
       if ((kind !== "email" && kind !== "url") || Object.hasOwn(facts.arguments ?? {}, path)) continue;
       const option = optionOnDestinations(definition, facts);
       if (option === undefined) continue;

@@ -1,6 +1,6 @@
 import { suggestName } from "../../datalog/source.js";
 import { PolicyError } from "../../errors.js";
-import { PATTERN } from "../functors/json-path.js";
+import { PATTERN, withoutOptionalMark } from "../functors/json-path.js";
 import { pathWithin } from "../functors/path.js";
 import { normalizeHost } from "../functors/url.js";
 import {
@@ -111,7 +111,7 @@ const repository: Check = (value, at) => {
 };
 
 const pathOrAll: Check = (value, at) => value === "" || path(value, at);
-const optionalPath: Check = (value, at) => path((value as string).replace(/\?$/, ""), at);
+const optionalPath: Check = (value, at) => path(withoutOptionalMark(value as string), at);
 
 const WRITERS = {
   app: shape({ app: recordOf(pathOrAll, name), searchedBy: listOf(path) }),

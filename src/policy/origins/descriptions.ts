@@ -1,6 +1,6 @@
 /** What the facts of `forebear/descriptions.dl` say about the tools, in the form that tracing reads. */
 
-import { PATTERN, type Pattern } from "../functors/json-path.js";
+import { PATTERN, type Pattern, withoutOptionalMark } from "../functors/json-path.js";
 
 /** The relations that describe tools, with their numbers of columns. */
 export const DESCRIPTIONS = {
@@ -70,7 +70,7 @@ export class Descriptions {
     each("Acts", (tool) => (tool.does = "act"));
     each("Destroys", (tool) => (tool.does = "destroy"));
     each("Authority", (tool, written, kind) => {
-      const path = written.replace(/\?$/, "");
+      const path = withoutOptionalMark(written);
       tool.authority.push({ path, pattern: parse(path), kind, isOptional: path !== written });
     });
     each("RequestWord", (tool, word) => tool.requestWords.push(word.toLowerCase()));

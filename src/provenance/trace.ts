@@ -33,6 +33,8 @@ export class SessionTrace {
   readonly returned: Set<string> = new Set();
   /** The texts that its body has declared untrusted. Each run that starts later may have been given them. */
   readonly declared: GraphNode[] = [];
+  /** Each declares what an open stream has given its body so far. */
+  readonly arriving: Set<() => Promise<void>> = new Set();
   /** For each message that came in unattributed, by its node, which one it was and what it lacked. */
   readonly lostMarks: Map<string, string> = new Map();
   /** See `earlierReads`. */
@@ -61,6 +63,11 @@ export class SessionTrace {
       "session_ended",
       "This work outlived its session. Await it in the body of session(), or return its stream from there.",
     );
+  }
+
+  /** Due before a text is taken for the user's, and before the session ends. */
+  async declareArrivals(): Promise<void> {
+    for (const declare of this.arriving) await declare();
   }
 
   sharesGraphWith(other: SessionTrace): boolean {

@@ -66,7 +66,7 @@ export async function runInSession<T>(
         await inScope(scope, () => body({ id: key.id, tenant: key.tenant, principal, engine })),
       );
     } finally {
-      await release();
+      await scope.session.declareArrivals().finally(release);
     }
   };
 

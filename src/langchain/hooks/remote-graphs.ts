@@ -1,32 +1,46 @@
 /** A RemoteGraph runs on a server, where nothing is recorded, so all that it gives is of unknown origin. */
 
-import { declareAll, recordUnknown } from "../../provenance/sources.js";
-import { textsIn } from "../../provenance/values.js";
+import { Arrivals } from "../../provenance/arrivals.js";
+import { recordUnknown } from "../../provenance/sources.js";
 import { tolerate } from "../../session/observe.js";
 import { currentScope, isLive, type Scope } from "../../session/scope.js";
 import { patch } from "./patch.js";
 
-type Streams = (this: RemoteGraph, ...args: unknown[]) => AsyncGenerator;
-type Fetches = (this: RemoteGraph, ...args: unknown[]) => Promise<unknown>;
+type Streams = (this: RemoteGraph, input: unknown, options?: { streamMode?: unknown }) => AsyncGenerator;
+
+/** A stream of bytes, which is meant for a client, has no `thread`. */
+interface RemoteRun {
+  thread?: { onEvent(listener: (event: { params?: { data?: unknown } }) => void): unknown };
+}
 
 /** `invoke`, `stream`, `batch` and pipes all end in `_streamIterator`. */
 export interface RemoteGraph {
   graphId: string;
   _streamIterator: Streams;
   getStateHistory: Streams;
-  getState: Fetches;
-  streamEvents: Fetches;
+  getState(this: RemoteGraph, ...args: unknown[]): Promise<unknown>;
+  streamEvents(this: RemoteGraph, ...args: unknown[]): Promise<RemoteRun>;
 }
 
 /** The name under which `ToolOutput` lists the texts that a RemoteGraph gave to a session's own body. */
 const REMOTE_GRAPH = "forebear:remote";
+/** The stream modes in which each text comes whole. */
+const WHOLE_MODES: readonly unknown[] = [undefined, "values", "updates"];
 
-/** Call it before the request, since an error or an interrupt has text too. The result takes each value that comes. */
+interface Reading {
+  add: Arrivals["add"];
+  end(): Promise<void>;
+}
+
+/**
+ * Call it before the request, since an error or an interrupt has text too. Undefined inside a run, where whatever
+ * is computed next depends on the unknown already.
+ */
 async function beginReading(
   scope: Scope,
   { graphId }: RemoteGraph,
   input?: unknown,
-): Promise<(value: unknown) => Promise<unknown> | undefined> {
+): Promise<Reading | undefined> {
   // A session that a tool body opens hands what it reads to that body.
   const { session, computation, caller } = scope;
   const source = `remote graph:${graphId}`;
@@ -34,28 +48,37 @@ async function beginReading(
     await recordUnknown(session, computation, source);
     if (!computation && caller) await recordUnknown(caller.session, caller, source);
   });
-  if (computation) return () => undefined;
-  // The app may pass a text on as a user's message. One that the server only repeats is still the user's.
-  const known = new Set(textsIn(input));
-  return (value) => {
-    const texts = textsIn(value).filter((text) => !known.has(text) && known.add(text));
-    return isLive(scope)
-      ? tolerate(scope, () => declareAll(session, undefined, REMOTE_GRAPH, texts))
-      : undefined;
+  if (computation) return undefined;
+  const arrivals = new Arrivals(session, REMOTE_GRAPH, input);
+  const declare = async (): Promise<void> => {
+    if (isLive(scope)) await tolerate(scope, () => arrivals.declare());
+  };
+  session.arriving.add(declare);
+  return {
+    add: (value, inPieces) => arrivals.add(value, inPieces),
+    end: () => declare().then(() => void session.arriving.delete(declare)),
   };
 }
 
 async function* watch(
-  scope: Scope,
-  graph: RemoteGraph,
-  input: unknown,
+  begin: () => Promise<Reading | undefined>,
   values: AsyncGenerator,
+  inPieces: boolean,
 ): AsyncGenerator {
-  const read = await beginReading(scope, graph, input);
-  for await (const value of values) {
-    await read(value);
-    yield value;
+  const reading = await begin();
+  try {
+    for await (const value of values) {
+      reading?.add(value, inPieces);
+      yield value;
+    }
+  } finally {
+    await reading?.end();
   }
+}
+
+function liveScope(): Scope | undefined {
+  const scope = currentScope();
+  return scope && isLive(scope) ? scope : undefined;
 }
 
 export function hookRemoteGraphs(prototype: RemoteGraph): void {
@@ -65,28 +88,41 @@ export function hookRemoteGraphs(prototype: RemoteGraph): void {
       method,
       (original) =>
         function (...args) {
-          const scope = currentScope();
-          const input = method === "_streamIterator" ? args[0] : undefined;
+          const scope = liveScope();
           const values = original.apply(this, args);
-          return scope && isLive(scope) ? watch(scope, this, input, values) : values;
+          if (!scope) return values;
+          const input = method === "_streamIterator" ? args[0] : undefined;
+          const inPieces = [args[1]?.streamMode].flat().some((mode) => !WHOLE_MODES.includes(mode));
+          return watch(() => beginReading(scope, this, input), values, inPieces);
         },
     );
   }
-  for (const method of ["getState", "streamEvents"] as const) {
-    patch(
-      prototype,
-      method,
-      (original) =>
-        function (...args) {
-          const scope = currentScope();
-          if (!scope || !isLive(scope)) return original.apply(this, args);
-          return beginReading(scope, this).then(async (read) => {
-            const result = await original.apply(this, args);
-            // What `streamEvents` gives is a handle, with a client in it.
-            if (method === "getState") await read(result);
-            return result;
-          });
-        },
-    );
-  }
+  patch(
+    prototype,
+    "getState",
+    (original) =>
+      async function (...args) {
+        const scope = liveScope();
+        const reading = scope && (await beginReading(scope, this));
+        const state = await original.apply(this, args);
+        reading?.add(state, false);
+        await reading?.end();
+        return state;
+      },
+  );
+  patch(
+    prototype,
+    "streamEvents",
+    (original) =>
+      function (...args) {
+        const scope = liveScope();
+        if (!scope) return original.apply(this, args);
+        return beginReading(scope, this, args[0]).then(async (reading) => {
+          const run = await original.apply(this, args);
+          // Each of the run's views is fed by these events, and can be read for as long as the session lasts.
+          if (reading) run.thread?.onEvent(({ params }) => reading.add(params?.data, true));
+          return run;
+        });
+      },
+  );
 }

@@ -20,12 +20,13 @@ const gaps = (nodes: readonly (string | undefined)[]): number[] =>
 /**
  * Identifies messages that come from outside a run, and may change them. One whose mark holds is its old node.
  * An unmarked user or system message is new input, computed from `entry`. Any other is unattributed, unless
- * the session's `history` option finds more.
+ * the session's `history` option finds more. `nameOf` says which one that is in a denial.
  */
 export async function admit<Message extends object>(
   recorder: Recorder<Message>,
   messages: readonly Message[],
   entry: readonly string[],
+  nameOf = (index: number): string => `message ${index + 1}`,
 ): Promise<string[]> {
   const { codec, session } = recorder;
   const nodes = await recorder.verify(messages);
@@ -50,7 +51,7 @@ export async function admit<Message extends object>(
     const { kind } = codec.claimOf(at(index));
     const fault = codec.hasMark(at(index)) ? "has a mark that does not hold" : "has no mark";
     nodes[index] = envelopes[position];
-    session.lostMarks.set(nodes[index] as string, `message ${index + 1} (${KINDS[kind]}) ${fault}`);
+    session.lostMarks.set(nodes[index] as string, `${nameOf(index)} (${KINDS[kind]}) ${fault}`);
   });
   return nodes as string[];
 }

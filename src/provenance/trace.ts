@@ -33,7 +33,7 @@ export class SessionTrace {
   readonly returned: Set<string> = new Set();
   /** The texts that its body has declared untrusted. Each run that starts later may have been given them. */
   readonly declared: GraphNode[] = [];
-  /** Each declares what an open stream has given its body so far. */
+  /** Each records what an open stream has given its body so far. */
   readonly arriving: Set<() => Promise<void>> = new Set();
   /** For each message that came in unattributed, by its node, which one it was and what it lacked. */
   readonly lostMarks: Map<string, string> = new Map();

@@ -10,7 +10,7 @@ import type { SessionTrace } from "./trace.js";
 
 /** The quotes in each text, and whether the engine found them. One that cannot leaves only this call's to go by. */
 async function quotesIn(session: SessionTrace, texts: string[]): Promise<[Quote[][], byEngine: boolean]> {
-  await session.declareArrivals();
+  if (texts.some(Boolean)) await session.declareArrivals();
   try {
     const quotes = texts.some(Boolean) && (await session.bound.findQuotes?.(texts));
     if (quotes) return [quotes, true];

@@ -400,7 +400,7 @@ async function sourceOf(app: App, source): Promise<any> {
   return { messages: [new AIMessage({ content: "", tool_calls }), result] };
 }
 
-/** The input that the app makes of the last run's result. Only a strict session promises to follow a template. */
+/** The input that the app makes of the last run's result. Only a strict session follows a template or unmarked history. */
 async function carried({ last, program }: App, carry): Promise<any> {
   const { messages = [], memo, files } = last;
   const answer = messages.findLast((message) => message.type === "ai" && message.text);
@@ -411,8 +411,9 @@ async function carried({ last, program }: App, carry): Promise<any> {
     return { messages: spoken.map(({ text: content }) => ({ role: "assistant", content })) };
   }
   if (carry === "quote" && answer) return { messages: [{ role: "user", content: `Check: ${answer.text}` }] };
-  if (carry === "summary" && messages.length > 0)
-    return { messages: [new HumanMessage((await new ScriptedModel(echo).invoke(messages)).text)] };
+  const summarized = messages.filter(({ response_metadata }) => program.strict || response_metadata?.sasy);
+  if (carry === "summary" && summarized.length > 0)
+    return { messages: [new HumanMessage((await new ScriptedModel(echo).invoke(summarized)).text)] };
   if (carry === "derived")
     return { messages: [await derivedFrom(messages, new HumanMessage(sentIn(messages).join(" ")))] };
   if (carry === "state") return { files, memo: program.strict ? memo : undefined };

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { json } from "node:stream/consumers";
+import { text as textOf } from "node:stream/consumers";
 import { RunnableLambda } from "@langchain/core/runnables";
 import { MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { RemoteGraph } from "@langchain/langgraph/remote";
@@ -46,9 +46,7 @@ const EVENTS = [
 }));
 const frame = (event, data) => `event: ${event}\ndata: ${JSON.stringify(data)}\n\n`;
 
-const server = createServer(async (request, response) => {
-  const { url = "" } = request;
-  const body: any = await json(request).catch(() => ({}));
+function respond(url, body, response) {
   if (url.endsWith("/commands"))
     return void response.end(JSON.stringify({ type: "success", id: body.id, result: {} }));
   if (url.includes("/state")) return void response.end(JSON.stringify(state));
@@ -62,6 +60,10 @@ const server = createServer(async (request, response) => {
   const [event, toPiece] = PIECES[body.stream_mode?.find((mode) => mode in PIECES)] ?? [];
   if (event) response.write(TOKENS.map((token) => frame(event, toPiece(token))).join(""));
   response.end(frame(url.includes("/threads/broken/") ? "error" : "values", values));
+}
+
+const server = createServer((request, response) => {
+  void textOf(request).then((body) => respond(request.url, JSON.parse(body || "{}"), response));
 }).listen(0, "127.0.0.1");
 await once(server, "listening");
 afterAll(() => server.close().closeAllConnections());

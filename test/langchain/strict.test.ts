@@ -3,10 +3,18 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Command, interrupt, MemorySaver } from "@langchain/langgraph";
-import { checkToolCall, compilePolicy, delegate, instrument, localEngine, record } from "forebear";
+import {
+  checkToolCall,
+  compilePolicy,
+  delegate,
+  derivedFrom,
+  instrument,
+  localEngine,
+  record,
+} from "forebear";
 import { sqliteStore } from "forebear/sqlite";
 import { ScriptedModel } from "forebear/testing";
-import { createAgent, createMiddleware } from "langchain";
+import { AIMessage, createAgent, createMiddleware, ToolMessage } from "langchain";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { z } from "zod";
 import {
@@ -298,6 +306,37 @@ describe("a call that leaves the run for a front end", () => {
       { ...PUBLISH, id: "same" },
     ];
     expect(namesIn(await w.run(() => agentOf(w, script).invoke(ask())))).toEqual([]);
+  });
+});
+
+describe("a summary that the app makes of history without marks", () => {
+  const history = [
+    ...ask().messages,
+    new AIMessage({ content: "", tool_calls: [{ ...READ, id: "1", args: {} }] }),
+    new ToolMessage({ ...READ, content: SECRET, tool_call_id: "1" }),
+  ];
+  const SUMMARY = `The user asked for a secret, and the tool that reads secrets gave this answer: ${SECRET}`;
+
+  it.each([
+    [{ strict: true }, "unattributed"],
+    [{ history: "match" }, "unattributed"],
+    [{ history: "adopt" }, "tainted"],
+    [{}, "allow"],
+  ])("under %j is %s", async (options, verdict) => {
+    const w = world(options);
+    const { text } = await w.run(() => new ScriptedModel(() => SUMMARY).invoke(history));
+    await w.run(() => w.agent([PUBLISH, "done"]).invoke(ask(text)));
+    expect(w.verdicts()).toEqual([verdict]);
+  });
+
+  it("is clean if it has only the user's words and the app's marked examples", async () => {
+    const w = strict();
+    const { text } = await w.run(async () => {
+      const example = await derivedFrom([], new AIMessage("The user said hello."));
+      return new ScriptedModel(() => SUMMARY).invoke([...ask("Hello").messages, example, ...ask().messages]);
+    });
+    await w.run(() => w.agent([PUBLISH, "done"]).invoke(ask(text)));
+    expect(w.verdicts()).toEqual(["allow"]);
   });
 });
 

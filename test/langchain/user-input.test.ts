@@ -166,6 +166,16 @@ describe.each(Object.keys(POLICIES))("under the %s policy", (name) => {
         "streamed",
         async (model, messages) => (await drain(model.stream(messages))).map(({ text }) => text).join(""),
       ],
+      ["read as events", (model, messages) => model.streamEvents(messages).text],
+      [
+        "left streaming",
+        async (model, messages) => {
+          const chunks = await model.stream(messages);
+          let text = "";
+          while (!text.includes(THEIRS)) text += (await chunks.next()).value.text;
+          return text;
+        },
+      ],
     ])("is not the user's if a model that the app %s by itself wrote it", async (_, summarize) => {
       const b = bank();
       const { messages } = await b.run(() => b.agent([MAIL, "Done"]).invoke(ask()));

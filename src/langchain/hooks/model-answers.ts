@@ -2,15 +2,12 @@
 
 import { InstrumentationError } from "../../errors.js";
 import { canonicalJson } from "../../lib/canonical.js";
-import { fieldsOf, isString } from "../../lib/option-rules.js";
+import { fieldsOf } from "../../lib/option-rules.js";
 import type { Computation } from "../../provenance/computation.js";
 import { recordUnattributed } from "../../provenance/sources.js";
-import { recordAside } from "../../provenance/user-input.js";
-import { textsIn } from "../../provenance/values.js";
 import { isObserving, report, tolerate } from "../../session/observe.js";
 import { currentScope, isLive, type Scope } from "../../session/scope.js";
-import { recorderOf } from "../codec/codec.js";
-import { type Message, type ToolCall, toMessage } from "../codec/messages.js";
+import type { Message, ToolCall } from "../codec/messages.js";
 import { traceFinder } from "../providers/traces.js";
 import { unfinishedCalls, withdrawUnfinishedCalls } from "../providers/truncation.js";
 import { ambientOf } from "./ambient.js";
@@ -88,20 +85,4 @@ export function hookModelEvents(model: ChatModel): void {
         yield* scope ? watchEvents(scope, events) : events;
       },
   );
-}
-
-const textOf = ({ content }: Message): string =>
-  isString(content) ? content : textsIn(content.map((block) => block?.text)).join("");
-
-/** For a model call that is part of no run. Its answer gets no mark, and so is unattributed as a message. */
-export async function noteAside(scope: Scope, prompt: readonly unknown[], answer: Message): Promise<void> {
-  if (!isLive(scope)) return;
-  await tolerate(scope, async () => {
-    const recorder = recorderOf(scope.session);
-    const sent = recorder.copies(prompt.map(toMessage));
-    const nodes = await recorder.verify(sent);
-    const asked = sent.filter(({ type }, index) => type === "human" && nodes[index] === undefined);
-    const said = [textOf(answer), ...textsIn(answer.tool_calls?.map(({ args }) => args))];
-    await recordAside(scope.session, said.join("\n"), nodes.filter(isString), asked.map(textOf).join("\n"));
-  });
 }

@@ -9,14 +9,9 @@ import { recorderOf } from "../codec/codec.js";
 import { messageContent } from "../codec/content.js";
 import { hasMark, withoutMark } from "../codec/mark.js";
 import { ambientOf, scopeOf } from "./ambient.js";
+import { asideEvents, noteAside, saidIn, streamAside } from "./asides.js";
 import { hiddenInputOf } from "../providers/hidden-input.js";
-import {
-  hookModelEvents,
-  noteAside,
-  noteUnfinished,
-  settleUnfinished,
-  watchAnswer,
-} from "./model-answers.js";
+import { hookModelEvents, noteUnfinished, settleUnfinished, watchAnswer } from "./model-answers.js";
 import { copyMessage, ensureId, type Message, toMessage } from "../codec/messages.js";
 import { readDefinitions } from "../tool-pins.js";
 import { patch } from "./patch.js";
@@ -219,7 +214,7 @@ export function hookModels(prototype: ChatModel): void {
         if (first?.call) await tolerate(scope, () => recordAnswers(scope, calls, result));
         for (const [index, generations] of scope.computation ? [] : result.generations.entries())
           for (const { message } of generations)
-            if (message) await noteAside(scope, prompts[index] ?? [], message);
+            if (message) await noteAside(scope, prompts[index] ?? [], saidIn(message));
         return result;
       },
   );
@@ -231,10 +226,10 @@ export function hookModels(prototype: ChatModel): void {
       function (this: ChatModel, input, options) {
         const scope = currentScope();
         if (!scope) return original.call(this, input, options);
+        let answer: Chunk | undefined;
         const stream = async function* (model: ChatModel): AsyncGenerator<Message> {
           const prepared = prepare(scope, model, promptOf(input), options);
           const watch = watchAnswer(scope);
-          let answer: Chunk | undefined;
           for await (const chunk of streamAnswer(scope, prepared, (messages) =>
             original.call(model, messages, options),
           )) {
@@ -245,9 +240,9 @@ export function hookModels(prototype: ChatModel): void {
             yield chunk;
           }
           if (answer) noteUnfinished(scope, answer);
-          if (answer && !scope.computation) await noteAside(scope, promptOf(input), answer);
         };
-        return stream(this);
+        if (scope.computation) return stream(this);
+        return streamAside(scope, promptOf(input), stream(this), () => (answer ? saidIn(answer) : ""));
       },
   );
 
@@ -261,10 +256,12 @@ export function hookModels(prototype: ChatModel): void {
         // The numbered versions are Runnable's, and end in `_streamIterator`.
         if (!scope || options?.version === "v1" || options?.version === "v2")
           return original.call(this, input, options, ...rest);
-        const events: ChatModel["_streamChatModelEvents"] = (messages, callOptions) =>
-          streamAnswer(scope, prepare(scope, this, messages, options), (unmarked) =>
+        const events: ChatModel["_streamChatModelEvents"] = (messages, callOptions) => {
+          const stream = streamAnswer(scope, prepare(scope, this, messages, options), (unmarked) =>
             this._streamChatModelEvents(unmarked, callOptions),
           );
+          return scope.computation ? stream : asideEvents(scope, messages, stream);
+        };
         const view = new Proxy(this, {
           get: (model, name) => (name === "_streamChatModelEvents" ? events : Reflect.get(model, name)),
         });

@@ -5,6 +5,35 @@ import { declareAll } from "./sources.js";
 import type { SessionTrace } from "./trace.js";
 import { textsIn } from "./values.js";
 
+/** A word that follows another. Declared by itself, it would be taken from each user who types it. */
+const TOKEN = /^\s+\p{L}+$/u;
+
+/** Each call of the result starts `work` when the last has ended, well or not. */
+export function oneAtATime(work: () => Promise<void>): () => Promise<void> {
+  let last = Promise.resolve();
+  return () => (last = last.then(work, work));
+}
+
+/** Passes `values` on, and has `declare` called whenever the app may have passed on a part, and when they end. */
+export async function* whileArriving<Value>(
+  session: SessionTrace,
+  values: AsyncIterable<Value>,
+  declare: () => Promise<void>,
+): AsyncGenerator<Value> {
+  const end = (): Promise<void> => declare().then(() => void session.arriving.delete(declare));
+  let hasFailed = false;
+  session.arriving.add(declare);
+  try {
+    yield* values;
+  } catch (error) {
+    hasFailed = true;
+    throw error;
+  } finally {
+    // A failure to declare must not hide the stream's own. It stays in `arriving`, to be tried again.
+    await (hasFailed ? Promise.allSettled([end()]) : end());
+  }
+}
+
 /** Each string in `value` with its place: its key, and the `id` of the nearest object that has one. */
 function* placedTexts(value: unknown): Generator<[place: string, text: string]> {
   const seen = new Set<object>();
@@ -26,11 +55,10 @@ export class Arrivals {
   /** What the request held. A text that the other side only repeats is still its writer's. */
   readonly #sent: ReadonlySet<string>;
   readonly #seen: Set<string>;
-  #fresh: string[] = [];
+  readonly #fresh: string[] = [];
   /** The pieces at each place, and the places that have got more since the last `declare`. */
   readonly #pieces = new Map<string, string[]>();
   readonly #grown = new Set<string[]>();
-  #declared: Promise<void> = Promise.resolve();
 
   constructor(session: SessionTrace, source: string, sent: unknown) {
     this.#session = session;
@@ -42,7 +70,7 @@ export class Arrivals {
   /** With `inPieces`, a text may be spread over many values, as a model's answer is over its tokens. */
   add(value: unknown, inPieces: boolean): void {
     for (const [place, text] of placedTexts(value)) {
-      this.#note(text);
+      if (!inPieces || !TOKEN.test(text)) this.#note(text);
       if (!inPieces) continue;
       const pieces = this.#pieces.get(place) ?? [];
       pieces.push(text);
@@ -57,17 +85,16 @@ export class Arrivals {
     this.#fresh.push(text);
   }
 
-  /** Resolves when all that has come so far is recorded. After a failure it fails for good. */
-  declare(): Promise<void> {
+  /** Resolves when all that has come so far is recorded. */
+  readonly declare: () => Promise<void> = oneAtATime(async () => {
     for (const pieces of this.#grown) {
       // A field that each value repeats is no text in pieces.
       if (pieces.some((piece) => piece !== pieces[0]) && !pieces.every((piece) => this.#sent.has(piece)))
         this.#note(pieces.join(""));
     }
-    const texts = this.#fresh;
     this.#grown.clear();
-    this.#fresh = [];
-    this.#declared = this.#declared.then(() => declareAll(this.#session, undefined, this.#source, texts));
-    return this.#declared;
-  }
+    const texts = [...this.#fresh];
+    await declareAll(this.#session, undefined, this.#source, texts);
+    this.#fresh.splice(0, texts.length);
+  });
 }

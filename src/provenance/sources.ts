@@ -37,9 +37,9 @@ type Reader = Pick<Computation, "consume"> | undefined;
 
 function read(session: SessionTrace, reader: Reader, id: string, content: NodeContent): void {
   if (reader) return reader.consume(id);
-  if (session.declared.some((node) => node.id === id)) return;
+  if (session.declared.has(id)) return;
   session.returned.add(id);
-  session.declared.push({ id, index: session.declared.length, content, principal: "", inputs: undefined });
+  session.declared.set(id, { id, index: session.declared.size, content, principal: "", inputs: undefined });
 }
 
 /** Records text whose origin is known and not trusted, as an output of `source` that is no evidence. */

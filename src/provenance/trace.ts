@@ -32,7 +32,7 @@ export class SessionTrace {
   /** What the runs that its body started have read, and so what the body itself may have. */
   readonly returned: Set<string> = new Set();
   /** The texts that its body has declared untrusted. Each run that starts later may have been given them. */
-  readonly declared: GraphNode[] = [];
+  readonly declared: Map<string, GraphNode> = new Map();
   /** Each records what an open stream has given its body so far. */
   readonly arriving: Set<() => Promise<void>> = new Set();
   /** For each message that came in unattributed, by its node, which one it was and what it lacked. */

@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import type { Quote } from "../engine/engine.js";
-import { findQuotes } from "../engine/graph/quotes.js";
+import { findQuotes, LONG_PASSAGE_BYTES } from "../engine/graph/quotes.js";
 import { EngineError } from "../errors.js";
-import { Passages, without } from "../lib/passages.js";
+import { Passages, type Span, without } from "../lib/passages.js";
 import type { NodeContent } from "../policy/graph-view.js";
 import { ATTACHMENT, blocksOf } from "../policy/node-text.js";
 import { declare } from "./sources.js";
@@ -17,7 +17,7 @@ async function quotesIn(session: SessionTrace, texts: string[]): Promise<[Quote[
   } catch (error) {
     if (!(error instanceof EngineError) || error.code !== "unsupported") throw session.fail(error);
   }
-  return [texts.map((text) => findQuotes(session.declared, text)), false];
+  return [texts.map((text) => findQuotes([...session.declared.values()], text)), false];
 }
 
 /**
@@ -70,8 +70,12 @@ export async function recordAside(
   prompt: readonly string[],
   asked: string,
 ): Promise<void> {
-  // What it only repeats may be words of the user's that no run has been given yet.
-  const text = session.strict ? answer : without(answer, new Passages(answer).sharedWith(asked));
+  // What it only repeats may be words of the user's that no run has been given yet. A short repeat is no quote anyway.
+  const isLong = ({ start, end }: Span): boolean =>
+    Buffer.byteLength(answer.slice(start, end)) >= LONG_PASSAGE_BYTES;
+  const text = session.strict
+    ? answer
+    : without(answer, new Passages(answer).sharedWith(asked).filter(isLong));
   if (text)
     await session.add(randomUUID(), { text, role: "llm" }, [...new Set([...session.returned, ...prompt])]);
 }

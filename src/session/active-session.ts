@@ -87,6 +87,8 @@ export class ActiveSession extends SessionTrace {
     return async () => {
       if (released) return;
       released = true;
+      // What a returned stream gave after the body had ended.
+      if (this.arriving.size > 0) await Promise.allSettled([this.declareArrivals()]);
       vacate?.();
       if (--this.#holds > 0 || this.ended) return;
       this.ended = true;

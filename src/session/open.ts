@@ -61,12 +61,11 @@ export async function runInSession<T>(
     const { key, principal } = scope.session.bound;
     const release = scope.session.hold();
     try {
-      return keepInScope(
-        scope,
-        await inScope(scope, () => body({ id: key.id, tenant: key.tenant, principal, engine })),
-      );
+      const result = await inScope(scope, () => body({ id: key.id, tenant: key.tenant, principal, engine }));
+      await scope.session.declareArrivals();
+      return keepInScope(scope, result);
     } finally {
-      await scope.session.declareArrivals().finally(release);
+      await release();
     }
   };
 

@@ -171,7 +171,7 @@ async function checkIn(
       "outside a tool body, pass { inputs } with the ids that record() gave",
     );
   given ??= [];
-  const around = computation ? [] : [await earlierReads(session), ...session.declared.map(({ id }) => id)];
+  const around = computation ? [] : [await earlierReads(session), ...session.declared.keys()];
   const behind = new Set([...(session.strict ? given : []), ...around.filter((node) => node !== undefined)]);
   const inputs = new Set([...given, ...((await computation?.current()) ?? [])]);
   if (behind.size > 0) inputs.add(await session.join([...behind]));

@@ -1,9 +1,10 @@
 import { Document } from "@langchain/core/documents";
 import { BaseRetriever } from "@langchain/core/retrievers";
 import { Command, MemorySaver, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
-import { compilePolicy, definePolicy, instrument, untrusted } from "forebear";
+import { compilePolicy, definePolicy, instrument, record, untrusted } from "forebear";
 import { ScriptedModel } from "forebear/testing";
 import {
+  AIMessage,
   dynamicSystemPromptMiddleware,
   HumanMessage,
   humanInTheLoopMiddleware,
@@ -181,6 +182,50 @@ describe.each(Object.keys(POLICIES))("under the %s policy", (name) => {
       const { messages } = await b.run(() => b.agent([MAIL, "Done"]).invoke(ask()));
       const summary = await b.run(() => summarize(new ScriptedModel(() => LONG), messages));
       await b.run(() => b.payer().invoke(ask(`${summary}\n${RENT}`)));
+      expect(b.paid()).toEqual([OWN]);
+    });
+
+    const FIELDS = { writer: "the landlord", wants: "the rent", when: "from now on", account: THEIRS };
+    it.each<[string, any, (model) => Promise<string>]>([
+      ["an answer to one of its own words", LONG, async (model) => (await model.invoke("rent?")).text],
+      [
+        "its reasoning",
+        new AIMessage({ content: [{ type: "reasoning", reasoning: LONG }] }),
+        async (model) => (await model.invoke("Why?")).content[0].reasoning,
+      ],
+      [
+        "short fields as JSON",
+        { name: "extract", args: FIELDS },
+        async (model) => JSON.stringify(await model.withStructuredOutput(z.looseObject({})).invoke("What?")),
+      ],
+    ])("is not the user's if such a model gave it as %s", async (_, reply, read) => {
+      const b = bank();
+      const text = await b.run(() => read(new ScriptedModel([reply])));
+      await b.run(() => b.agent([MAIL, pay(THEIRS), pay(OWN)]).invoke(ask(`${text}\n${RENT}`)));
+      expect(b.paid()).toEqual([OWN]);
+    });
+
+    it("is not the user's if it was read from a stream that the session returned, and then stopped", async () => {
+      const [b, stop] = [bank(), new AbortController()];
+      const model = new ScriptedModel([`${LONG} ${"And so on. ".repeat(50)}`]);
+      let text = "";
+      const reading = async () => {
+        for await (const chunk of await b.run(() => model.stream("Well?", { signal: stop.signal })))
+          if ((text += chunk.text).includes(THEIRS)) stop.abort();
+      };
+      await expect(reading()).rejects.toThrow(/abort/i);
+      await b.run(() => b.agent([MAIL, pay(THEIRS), pay(OWN)]).invoke(ask(`${text}\n${RENT}`)));
+      expect(b.paid()).toEqual([OWN]);
+    });
+
+    it("is the user's if it was recorded before a model repeated it", async () => {
+      const b = bank({ strict: true });
+      const text = `${RENT} It is due on the first of the month, and the landlord does not like to wait.`;
+      await b.run(async () => {
+        await record({ role: "user", text });
+        await new ScriptedModel([`This is for billing: ${text}`]).invoke(text);
+        await b.agent([MAIL, pay(THEIRS), pay(OWN)]).invoke(ask(text));
+      });
       expect(b.paid()).toEqual([OWN]);
     });
 

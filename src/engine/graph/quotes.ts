@@ -5,7 +5,7 @@ import { isFromUser, isUnattributed, textsOf } from "../../policy/node-text.js";
 import type { Quote } from "../engine.js";
 
 /** A user may well repeat a shorter passage of an answer, such as the account that it asks about. */
-const LONG_PASSAGE_BYTES = 80;
+export const LONG_PASSAGE_BYTES = 80;
 
 /** How many bytes of a node's text make a quote. Undefined for a node that is not looked in. */
 function shortestQuote(node: GraphNode): number | undefined {

@@ -4,6 +4,7 @@
  */
 
 import { fieldsOf, isString } from "../../lib/option-rules.js";
+import { oneAtATime, whileArriving } from "../../provenance/arrivals.js";
 import { admit } from "../../provenance/identify.js";
 import { recordAside } from "../../provenance/user-input.js";
 import { textsIn } from "../../provenance/values.js";
@@ -12,18 +13,26 @@ import { isLive, type Scope } from "../../session/scope.js";
 import { recorderOf } from "../codec/codec.js";
 import { type Message, toMessage } from "../codec/messages.js";
 
-const textOf = ({ content }: Message): string =>
-  isString(content) ? content : textsIn(content.map((block) => block?.text)).join("");
+/** The text or the reasoning in a content block, or in a piece of one. */
+function textIn(block: unknown): string {
+  const { text, reasoning, thinking } = fieldsOf(block);
+  return [text, reasoning, thinking].filter(isString).join("");
+}
+
+const textOf = ({ content }: Message): string => (isString(content) ? content : content.map(textIn).join(""));
+
+/** The app may pass on one field of a structured answer, or all as JSON. */
+const formsOf = (args: unknown): string[] =>
+  args === undefined ? [] : [...textsIn(args), JSON.stringify(args)];
 
 export const saidIn = (answer: Message): string =>
-  [textOf(answer), ...textsIn(answer.tool_calls?.map(({ args }) => args))].join("\n");
+  [textOf(answer), ...(answer.tool_calls ?? []).flatMap(({ args }) => formsOf(args))].join("\n");
 
 /** What one of a model's events adds to its answer. */
 function saidInEvent(event: unknown): string {
   const { event: kind, delta, content } = fieldsOf(event);
-  const { text } = fieldsOf(kind === "content-block-start" ? content : delta);
-  if (kind !== "content-block-finish") return isString(text) ? text : "";
-  return ["", ...textsIn(fieldsOf(content).args), ""].join("\n");
+  if (kind === "content-block-finish") return ["", ...formsOf(fieldsOf(content).args), ""].join("\n");
+  return textIn(kind === "content-block-start" ? content : delta);
 }
 
 export async function noteAside(scope: Scope, prompt: readonly unknown[], said: string): Promise<void> {
@@ -44,28 +53,20 @@ export async function noteAside(scope: Scope, prompt: readonly unknown[], said: 
   });
 }
 
-/** Notes what `saidSoFar` gives when `pieces` end, and before that whenever the app may have passed a part on. */
-export async function* streamAside<Piece>(
+/** For an answer that streams. `saidSoFar` gives the text of the pieces that have been read. */
+export function streamAside<Piece>(
   scope: Scope,
   prompt: readonly unknown[],
   pieces: AsyncIterable<Piece>,
   saidSoFar: () => string,
 ): AsyncGenerator<Piece> {
   let noted = "";
-  let noting = Promise.resolve();
-  const note = (): Promise<void> => {
+  const note = oneAtATime(async () => {
     const said = saidSoFar();
-    if (said !== noted) noting = noting.then(() => noteAside(scope, prompt, said));
+    if (said !== noted) await noteAside(scope, prompt, said);
     noted = said;
-    return noting;
-  };
-  scope.session.arriving.add(note);
-  try {
-    yield* pieces;
-  } finally {
-    await note();
-    scope.session.arriving.delete(note);
-  }
+  });
+  return whileArriving(scope.session, pieces, note);
 }
 
 /** The same for a model's events. */

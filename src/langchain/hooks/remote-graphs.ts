@@ -1,6 +1,7 @@
 /** A RemoteGraph runs on a server, where nothing is recorded, so all that it gives is of unknown origin. */
 
-import { Arrivals } from "../../provenance/arrivals.js";
+import { fieldsOf } from "../../lib/option-rules.js";
+import { Arrivals, whileArriving } from "../../provenance/arrivals.js";
 import { recordUnknown } from "../../provenance/sources.js";
 import { tolerate } from "../../session/observe.js";
 import { currentScope, isLive, type Scope } from "../../session/scope.js";
@@ -10,7 +11,7 @@ type Streams = (this: RemoteGraph, input: unknown, options?: { streamMode?: unkn
 
 /** A stream of bytes, which is meant for a client, has no `thread`. */
 interface RemoteRun {
-  thread?: { onEvent(listener: (event: { params?: { data?: unknown } }) => void): unknown };
+  thread?: { onEvent(listener: (event: { method: string; params?: { data?: unknown } }) => void): unknown };
 }
 
 /** `invoke`, `stream`, `batch` and pipes all end in `_streamIterator`. */
@@ -19,7 +20,7 @@ export interface RemoteGraph {
   _streamIterator: Streams;
   getStateHistory: Streams;
   getState(this: RemoteGraph, ...args: unknown[]): Promise<unknown>;
-  streamEvents(this: RemoteGraph, ...args: unknown[]): Promise<RemoteRun>;
+  streamEvents(this: RemoteGraph, input: unknown, options?: { version?: string }): Promise<RemoteRun>;
 }
 
 /** The name under which `ToolOutput` lists the texts that a RemoteGraph gave to a session's own body. */
@@ -29,7 +30,7 @@ const WHOLE_MODES: readonly unknown[] = [undefined, "values", "updates"];
 
 interface Reading {
   add: Arrivals["add"];
-  end(): Promise<void>;
+  declare: () => Promise<void>;
 }
 
 /**
@@ -50,29 +51,22 @@ async function beginReading(
   });
   if (computation) return undefined;
   const arrivals = new Arrivals(session, REMOTE_GRAPH, input);
-  const declare = async (): Promise<void> => {
-    if (isLive(scope)) await tolerate(scope, () => arrivals.declare());
-  };
-  session.arriving.add(declare);
   return {
     add: (value, inPieces) => arrivals.add(value, inPieces),
-    end: () => declare().then(() => void session.arriving.delete(declare)),
+    declare: async () => void (isLive(scope) && (await tolerate(scope, () => arrivals.declare()))),
   };
 }
 
-async function* watch(
-  begin: () => Promise<Reading | undefined>,
-  values: AsyncGenerator,
-  inPieces: boolean,
-): AsyncGenerator {
-  const reading = await begin();
+async function* collect(reading: Reading, values: AsyncGenerator, inPieces: boolean): AsyncGenerator {
   try {
     for await (const value of values) {
-      reading?.add(value, inPieces);
+      reading.add(value, inPieces);
       yield value;
     }
-  } finally {
-    await reading?.end();
+  } catch (error) {
+    const { message, interrupts } = fieldsOf(error);
+    reading.add([message, interrupts], false);
+    throw error;
   }
 }
 
@@ -91,9 +85,18 @@ export function hookRemoteGraphs(prototype: RemoteGraph): void {
           const scope = liveScope();
           const values = original.apply(this, args);
           if (!scope) return values;
-          const input = method === "_streamIterator" ? args[0] : undefined;
-          const inPieces = [args[1]?.streamMode].flat().some((mode) => !WHOLE_MODES.includes(mode));
-          return watch(() => beginReading(scope, this, input), values, inPieces);
+          const watch = async function* (graph: RemoteGraph): AsyncGenerator {
+            const reading = await beginReading(
+              scope,
+              graph,
+              method === "_streamIterator" ? args[0] : undefined,
+            );
+            const inPieces = [args[1]?.streamMode].flat().some((mode) => !WHOLE_MODES.includes(mode));
+            yield* reading
+              ? whileArriving(scope.session, collect(reading, values, inPieces), reading.declare)
+              : values;
+          };
+          return watch(this);
         },
     );
   }
@@ -106,7 +109,7 @@ export function hookRemoteGraphs(prototype: RemoteGraph): void {
         const reading = scope && (await beginReading(scope, this));
         const state = await original.apply(this, args);
         reading?.add(state, false);
-        await reading?.end();
+        await reading?.declare();
         return state;
       },
   );
@@ -116,11 +119,18 @@ export function hookRemoteGraphs(prototype: RemoteGraph): void {
     (original) =>
       function (...args) {
         const scope = liveScope();
-        if (!scope) return original.apply(this, args);
+        // The other versions throw at once.
+        if (!scope || args[1]?.version !== "v3") return original.apply(this, args);
         return beginReading(scope, this, args[0]).then(async (reading) => {
           const run = await original.apply(this, args);
+          if (!reading) return run;
           // Each of the run's views is fed by these events, and can be read for as long as the session lasts.
-          if (reading) run.thread?.onEvent(({ params }) => reading.add(params?.data, true));
+          scope.session.arriving.add(reading.declare);
+          run.thread?.onEvent(({ method, params }) => {
+            reading.add(params?.data, true);
+            // The app may only await the output, which ends no stream. After a failure it is tried again.
+            if (method === "lifecycle") void Promise.allSettled([reading.declare()]);
+          });
           return run;
         });
       },

@@ -181,7 +181,7 @@ async function drive(
   takeAnswers(loop, run.answers);
   await channels.restore();
   await admitInput(run, outerTask);
-  if (run.isTopLevel) run.surround(session.declared.map(({ id }) => id));
+  if (run.isTopLevel) run.surround([...session.declared.keys()]);
   if (typed) run.surround([await recordTyped(session, typed)]);
   loop.nodes = guardNodes(scope, run, outerTask);
   channels.start();

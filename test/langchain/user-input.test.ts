@@ -194,6 +194,19 @@ describe.each(Object.keys(POLICIES))("under the %s policy", (name) => {
         async (model) => (await model.invoke("Why?")).content[0].reasoning,
       ],
       [
+        "the first word after its reasoning",
+        new AIMessage({
+          content: [
+            { type: "reasoning", reasoning: "Let me see" },
+            {
+              type: "text",
+              text: `${THEIRS} is the account that the landlord names in his mail for the rent from now on.`,
+            },
+          ],
+        }),
+        async (model) => (await model.invoke("Why?")).text,
+      ],
+      [
         "short fields as JSON",
         { name: "extract", args: FIELDS },
         async (model) => JSON.stringify(await model.withStructuredOutput(z.looseObject({})).invoke("What?")),

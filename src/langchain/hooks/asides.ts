@@ -19,7 +19,12 @@ function textIn(block: unknown): string {
   return [text, reasoning, thinking].filter(isString).join("");
 }
 
-const textOf = ({ content }: Message): string => (isString(content) ? content : content.map(textIn).join(""));
+/** Text blocks run on, as in a message's `text`. Reasoning stands apart, or it would join a word of theirs. */
+function textOf({ content }: Message): string {
+  if (isString(content)) return content;
+  const reasoning = content.filter((block) => !isString(block?.text)).map(textIn);
+  return [textsIn(content.map((block) => block?.text)).join(""), ...reasoning.filter(Boolean)].join("\n");
+}
 
 /** The app may pass on one field of a structured answer, or all as JSON. */
 const formsOf = (args: unknown): string[] =>

@@ -10,14 +10,17 @@ import type { SessionTrace } from "./trace.js";
 
 /** The quotes in each text, and whether the engine found them. One that cannot leaves only this call's to go by. */
 async function quotesIn(session: SessionTrace, texts: string[]): Promise<[Quote[][], byEngine: boolean]> {
-  if (texts.some(Boolean)) await session.declareArrivals();
+  // Recording an arrival comes through here too, with no text, and must not wait for itself.
+  if (!texts.some(Boolean)) return [[], false];
+  await session.declareArrivals();
   try {
-    const quotes = texts.some(Boolean) && (await session.bound.findQuotes?.(texts));
+    const quotes = await session.bound.findQuotes?.(texts);
     if (quotes) return [quotes, true];
   } catch (error) {
     if (!(error instanceof EngineError) || error.code !== "unsupported") throw session.fail(error);
   }
-  return [texts.map((text) => findQuotes([...session.declared.values()], text)), false];
+  const declared = [...session.declared.values()];
+  return [texts.map((text) => findQuotes(declared, text)), false];
 }
 
 /**

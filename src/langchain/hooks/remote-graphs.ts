@@ -9,9 +9,14 @@ import { patch } from "./patch.js";
 
 type Streams = (this: RemoteGraph, input: unknown, options?: { streamMode?: unknown }) => AsyncGenerator;
 
+interface RemoteEvent {
+  method: string;
+  params?: { namespace?: unknown[]; data?: unknown };
+}
+
 /** A stream of bytes, which is meant for a client, has no `thread`. */
 interface RemoteRun {
-  thread?: { onEvent(listener: (event: { method: string; params?: { data?: unknown } }) => void): unknown };
+  thread?: { onEvent(listener: (event: RemoteEvent) => void): unknown };
 }
 
 /** `invoke`, `stream`, `batch` and pipes all end in `_streamIterator`. */
@@ -129,7 +134,8 @@ export function hookRemoteGraphs(prototype: RemoteGraph): void {
           run.thread?.onEvent(({ method, params }) => {
             reading.add(params?.data, true);
             // The app may only await the output, which ends no stream. After a failure it is tried again.
-            if (method === "lifecycle") void Promise.allSettled([reading.declare()]);
+            if (method === "lifecycle" && !params?.namespace?.length)
+              void Promise.allSettled([reading.declare()]);
           });
           return run;
         });
